@@ -1,0 +1,28 @@
+"""Faults in what the user gave us. Each message says what, where, and what to do."""
+
+import difflib
+from collections.abc import Iterable
+
+
+class LocumError(ValueError):
+    """Bad input. The command line prints the message and exits without a traceback."""
+
+
+def unknown(kind: str, name: object, known: Iterable[str], otherwise: str = "") -> LocumError:
+    """The error for a name that is not among `known`, with the nearest match."""
+    known = list(known)
+    nearest = difflib.get_close_matches(str(name).lower(), known, n=1)
+    hint = f" Did you mean {nearest[0]!r}?" if nearest else ""
+    choices = f" Choose from {listed(known, 24)}{otherwise}." if known else ""
+    return LocumError(f"Unknown {kind} {name!r}.{hint}{choices}")
+
+
+def listed(items: Iterable[object], most: int = 5) -> str:
+    """The first few items, for a message."""
+    names = [str(item) for item in items]
+    rest = f" and {len(names) - most:,} more" if len(names) > most else ""
+    return ", ".join(names[:most]) + rest
+
+
+def missing_extra(feature: str, extra: str) -> LocumError:
+    return LocumError(f'{feature} needs the {extra!r} extra. In a clone of locum, run: pip install ".[{extra}]"')

@@ -1,0 +1,161 @@
+"""A power grid as plain arrays: what every reader returns, and all that the solver and the laws need."""
+
+import zipfile
+from dataclasses import dataclass, fields, is_dataclass
+from pathlib import Path
+from typing import Any, Self, get_type_hints
+
+import numpy as np
+from numpy import ndarray
+
+from locum.errors import LocumError
+
+DISCONNECTED = -1  # in `topo_vect`; the other values are the busbars, 1 and 2
+
+
+@dataclass(frozen=True)
+class Buses:
+    """Substations, each with two busbars of which the base case uses the first."""
+
+    kv: ndarray  # nominal voltage
+    in_service: ndarray  # bool; everything attached to a bus that is out of service is out of service too
+    shunt_mw: ndarray  # consumed at 1 pu; a shunt stays on the first busbar
+    shunt_mvar: ndarray  # injected at 1 pu
+    vm_pu: ndarray  # the source's voltages: a first guess, and the angle that a slack holds
+    va_deg: ndarray
+    min_vm_pu: ndarray  # 0 and inf where there is no limit
+    max_vm_pu: ndarray
+    position: ndarray  # (buses, 2), for drawing; NaN where unknown
+
+
+@dataclass(frozen=True)
+class BusLabels:
+    """The user's buses. Those joined by a closed switch share an entry of `Buses`, and a star point has no label."""
+
+    ids: ndarray  # int
+    names: ndarray  # str
+    bus: ndarray  # index into `Buses`
+
+
+@dataclass(frozen=True)
+class Lines:
+    """All branches, transformers included: an ideal transformer at the origin, then a pi section, in per unit."""
+
+    names: ndarray
+    origin: ndarray  # index into `Buses`
+    end: ndarray
+    closed: ndarray  # bool
+    r: ndarray
+    x: ndarray
+    shunt_or: ndarray  # complex admittance to ground; each is jb/2 on a plain line
+    shunt_ex: ndarray
+    tap: ndarray  # 1 on a plain line
+    shift_deg: ndarray  # the end lags the origin by this much at no load
+    is_transformer: ndarray  # bool
+    limit_a_or: ndarray  # inf where there is no limit
+    limit_a_ex: ndarray
+    limit_mva: ndarray
+    area: ndarray  # int; 0 where the source has no areas
+
+
+@dataclass(frozen=True)
+class Generators:
+    """Where several running generators regulate one bus, the last one's set-point holds."""
+
+    names: ndarray
+    bus: ndarray
+    running: ndarray  # bool
+    p_mw: ndarray
+    q_mvar: ndarray  # injected by those that do not regulate
+    v_kv: ndarray  # held by those that regulate
+    regulates: ndarray  # bool
+    is_slack: ndarray  # bool; a slack runs and regulates, and a bus has at most one
+    min_p_mw: ndarray  # -inf and inf where there is no limit
+    max_p_mw: ndarray
+    min_q_mvar: ndarray
+    max_q_mvar: ndarray
+
+
+@dataclass(frozen=True)
+class Loads:
+    names: ndarray
+    bus: ndarray
+    connected: ndarray  # bool
+    p_mw: ndarray
+    q_mvar: ndarray
+
+
+@dataclass(frozen=True)
+class Layout:
+    """Where each element stands in `topo_vect`. A position that nothing claims is an idle storage unit."""
+
+    substation: ndarray  # per position; never decreases
+    line_or: ndarray
+    line_ex: ndarray
+    generator: ndarray
+    load: ndarray
+
+    @classmethod
+    def by_substation(cls, lines: Lines, generators: Generators, loads: Loads) -> Self:
+        """Within a substation: line origins, line ends, generators, then loads."""
+        buses = [lines.origin, lines.end, generators.bus, loads.bus]
+        substation = np.concatenate(buses)
+        order = np.argsort(substation, kind="stable")
+        return cls(substation[order], *np.split(np.argsort(order), np.cumsum([len(bus) for bus in buses[:-1]])))
+
+
+@dataclass(frozen=True)
+class Network:
+    name: str
+    base_mva: float
+    buses: Buses
+    labels: BusLabels
+    lines: Lines
+    generators: Generators
+    loads: Loads
+    layout: Layout
+    notes: tuple[str, ...] = ()  # how the source was understood, wherever that could surprise its owner
+
+    def base_inputs(self) -> dict[str, ndarray]:
+        """The source's own set-points and topology, one entry per element."""
+        topo_vect = np.ones(len(self.layout.substation), np.int8)
+        for positions, connected in (
+            (self.layout.line_or, self.lines.closed),
+            (self.layout.line_ex, self.lines.closed),
+            (self.layout.generator, self.generators.running),
+            (self.layout.load, self.loads.connected),
+        ):
+            topo_vect[positions[~connected]] = DISCONNECTED
+        return {
+            "prod_p": self.generators.p_mw,
+            "prod_v": self.generators.v_kv,
+            "load_p": self.loads.p_mw,
+            "load_q": self.loads.q_mvar,
+            "line_status": self.lines.closed,
+            "topo_vect": topo_vect,
+        }
+
+    def arrays(self) -> dict[str, Any]:
+        """Every value under a flat name, such as `lines.r`."""
+        flat: dict[str, Any] = {}
+        for name, value in vars(self).items():
+            flat |= {f"{name}.{k}": v for k, v in vars(value).items()} if is_dataclass(value) else {name: value}
+        return flat
+
+    def save(self, path: Path) -> None:
+        with path.open("wb") as file:
+            np.savez(file, **self.arrays())
+
+    @classmethod
+    def load(cls, path: Path) -> Self:
+        tables = {name: kind for name, kind in get_type_hints(cls).items() if is_dataclass(kind)}
+        try:
+            with np.load(path, allow_pickle=False) as stored:
+                parts: dict[str, Any] = {
+                    name: kind(*(stored[f"{name}.{field.name}"] for field in fields(kind)))
+                    for name, kind in tables.items()
+                }
+                notes = tuple(stored["notes"].tolist())
+                return cls(str(stored["name"]), float(stored["base_mva"]), notes=notes, **parts)
+        except (OSError, KeyError, ValueError, EOFError, zipfile.BadZipFile) as error:
+            raise LocumError(f"The stored grid {path} is damaged ({error}). Restore it, or make it again.") from error

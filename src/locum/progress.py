@@ -1,0 +1,24 @@
+"""Progress bars, on standard error and only in a terminal or notebook."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from rich.console import Console
+from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
+
+
+@contextmanager
+def progress(title: str, total: int, done: int = 0) -> Iterator[Callable[..., None]]:
+    """Yields `advance(steps, note="")`."""
+    console = Console(stderr=True)
+    columns = (
+        TextColumn("{task.description}", markup=False),
+        BarColumn(),
+        MofNCompleteColumn(),
+        TimeRemainingColumn(),
+        TextColumn("{task.fields[note]}", markup=False),
+    )
+    watched = console.is_terminal or console.is_jupyter
+    with Progress(*columns, console=console, transient=True, disable=not watched) as bar:
+        task = bar.add_task(title, total=total, completed=done, note="")
+        yield lambda steps, note="": bar.update(task, advance=steps, note=note)
