@@ -1,0 +1,75 @@
+"""Convert a source once, and keep the result until the source or the readers change."""
+
+import hashlib
+import os
+import shutil
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import TypeVar
+
+from platformdirs import user_cache_path
+
+from locum.grid import network
+from locum.grid.readers.sources import package_folder, refusing
+
+T = TypeVar("T")
+
+
+def cached(
+    subject: str,
+    files: Iterable[Path],
+    build: Callable[[Path], None],
+    load: Callable[[Path], T],
+    depends_on: object = None,
+) -> T:
+    """`load` the folder that `build` fills from `files`. Each subject keeps only its latest conversion."""
+    root = Path(os.environ.get("LOCUM_CACHE") or user_cache_path("locum")).expanduser() / "grids"
+    with refusing(f"Cannot read the {subject}"):
+        entry = Path(_digest(subject), _digest(_readers_version(), depends_on, [_stamp(file) for file in files]))
+    with suppress(Exception):  # absent or damaged, in whatever way
+        return load(root / entry)
+    with suppress(OSError):
+        return _rebuilt(root / entry, build, load)
+    # Mapped files outlive their names, so this folder can go at once.
+    with refusing(f"Cannot convert the {subject}", "Set LOCUM_CACHE to a writable folder with room for it."):  # noqa: SIM117
+        with TemporaryDirectory(prefix="locum-", ignore_cleanup_errors=True) as scratch:
+            build(Path(scratch))
+            return load(Path(scratch))
+
+
+def _rebuilt(entry: Path, build: Callable[[Path], None], load: Callable[[Path], T]) -> T:
+    from filelock import FileLock
+
+    slot = entry.parent
+    slot.parent.mkdir(parents=True, exist_ok=True)
+    with FileLock(slot.with_suffix(".lock")):
+        with suppress(Exception):  # another process may have built it while we waited
+            return load(entry)
+        shutil.rmtree(slot, ignore_errors=True)
+        partial = slot / "partial"
+        partial.mkdir(parents=True)
+        try:
+            build(partial)
+            partial.rename(entry)
+        finally:
+            shutil.rmtree(partial, ignore_errors=True)
+        return load(entry)
+
+
+@cache
+def _readers_version() -> str:
+    sources = [Path(network.__file__), *sorted(Path(__file__).parent.rglob("*.py"))]
+    libraries = [folder / "__init__.py" for name in ("grid2op", "pandapower") if (folder := package_folder(name))]
+    return _digest([source.read_bytes() for source in sources], [_stamp(library) for library in libraries])
+
+
+def _stamp(file: Path) -> tuple[str, int, int]:
+    status = file.stat()
+    return str(file), status.st_size, status.st_mtime_ns
+
+
+def _digest(*parts: object) -> str:
+    return hashlib.sha256(ascii(parts).encode()).hexdigest()[:20]

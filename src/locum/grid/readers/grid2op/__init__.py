@@ -1,0 +1,1 @@
+"""grid2op environments: the grid, and its chronics."""

@@ -1,0 +1,21 @@
+"""Users' tables are matched by name, so no two elements of a kind may share one."""
+
+from collections.abc import Iterable
+
+import numpy as np
+from numpy import ndarray
+
+
+def unique_names(wanted: Iterable[str]) -> ndarray:
+    """Repeats become `name#2`, `name#3` and so on, passing over any that the source itself uses."""
+    names = list(wanted)
+    taken = set(names)
+    last: dict[str, int] = {}
+    for i, name in enumerate(names):
+        count = last.get(name, 0) + 1
+        if count > 1:
+            while f"{name}#{count}" in taken:
+                count += 1
+            names[i] = f"{name}#{count}"
+        last[name] = count
+    return np.array(names, dtype=str)

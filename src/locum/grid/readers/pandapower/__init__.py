@@ -1,0 +1,1 @@
+"""pandapower nets, read as `runpp` reads them."""

@@ -1,0 +1,85 @@
+"""From a pandapower net to a `Network`, by way of pandapower's own bus-branch model."""
+
+import copy
+import json
+import logging
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import Any
+
+import numpy as np
+from numpy import ndarray
+
+from locum.errors import listed
+from locum.grid.network import Buses, BusLabels, Layout, Network
+from locum.grid.readers.pandapower import branches, injections
+from locum.grid.readers.pandapower.support import HONOURED_OPTIONS, refuse_unsupported, surprises
+from locum.grid.readers.pandapower.tables import flags, names, numbers
+from locum.grid.readers.sources import refusing
+
+
+def convert_net(net: Any, name: str) -> Network:
+    """Leaves `net` as it is."""
+    with refusing(f"{name}: pandapower cannot model this net", "Check it with pandapower.runpp."), quietly():
+        refuse_unsupported(net, name)
+        net = copy.deepcopy(net)
+        ppc = _bus_branch_model(net)
+        ends, closed = branches.terminals(net, ppc)
+
+        # The user's buses in their order, then the star points and loose ends that pandapower adds.
+        row_of = net._pd2ppc_lookups["bus"]
+        used = np.concatenate([row_of[net.bus.index], ends.ravel()])
+        rows = used[np.sort(np.unique(used, return_index=True)[1])]
+        bus_at = np.zeros(len(ppc["bus"]), np.int64)
+        bus_at[rows] = np.arange(len(rows))
+        bus_of = bus_at[row_of]
+
+        labels = BusLabels(net.bus.index.to_numpy(np.int64), np.array(names(net, "bus"), str), bus_of[net.bus.index])
+        buses = _buses(net, ppc["bus"][rows], labels)
+        lines = branches.lines(net, ppc["branch"], bus_at[ends], closed)
+        generators = injections.generators(net, bus_of, buses)
+        loads = injections.loads(net, bus_of, buses)
+        notes = surprises(net)
+        if (cut_off := flags(net.bus, "in_service") & ~buses.in_service[labels.bus]).any():
+            notes.append(f"Buses that reach no slack are out of service, as in runpp: {listed(labels.ids[cut_off])}.")
+        layout = Layout.by_substation(lines, generators, loads)
+        return Network(name, float(net.sn_mva), buses, labels, lines, generators, loads, layout, tuple(notes))
+
+
+@contextmanager
+def quietly() -> Iterator[None]:
+    """Hold back pandapower's and grid2op's advice, which concerns calls that the user did not make."""
+    logger = logging.getLogger("pandapower")
+    level = logger.level
+    logger.setLevel(logging.CRITICAL)
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            yield
+    finally:
+        logger.setLevel(level)
+
+
+def _bus_branch_model(net: Any) -> dict[str, Any]:
+    from pandapower.converter.pypower.to_ppc import to_ppc
+    from pandapower.pd2ppc import _pd2ppc
+
+    # `to_ppc` sets the options that `_pd2ppc` needs, but returns only the elements in service.
+    options = {key: value for key, value in net.user_pf_options.items() if key in HONOURED_OPTIONS}
+    to_ppc(net, init="flat", mode="pf", **options)
+    everything, in_service = _pd2ppc(net)
+    return everything | {"live_branches": in_service["internal"]["branch_is"]}
+
+
+def _buses(net: Any, bus: ndarray, labels: BusLabels) -> Buses:
+    from pandapower.pypower.idx_bus import BASE_KV, BS, BUS_TYPE, GS, NONE, VA, VM
+
+    kv, kind, shunt_mw, shunt_mvar, vm_pu, va_deg = bus[:, [BASE_KV, BUS_TYPE, GS, BS, VM, VA]].T.copy()
+    min_vm_pu, max_vm_pu = np.zeros(len(bus)), np.full(len(bus), np.inf)
+    np.maximum.at(min_vm_pu, labels.bus, numbers(net.bus, "min_vm_pu", 0))
+    np.minimum.at(max_vm_pu, labels.bus, numbers(net.bus, "max_vm_pu", np.inf))
+    position = np.full((len(bus), 2), np.nan)
+    for index, point in zip(labels.bus, net.bus.get("geo", ()), strict=False):
+        with suppress(TypeError, ValueError, KeyError):  # a drawing is never worth a refusal
+            position[index] = (json.loads(point) if isinstance(point, str) else point)["coordinates"][:2]
+    return Buses(kv, kind != NONE, shunt_mw, shunt_mvar, vm_pu, va_deg, min_vm_pu, max_vm_pu, position)

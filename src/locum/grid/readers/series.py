@@ -1,0 +1,14 @@
+"""Set-points through time."""
+
+from dataclasses import dataclass
+
+from numpy import ndarray
+
+
+@dataclass(frozen=True)
+class Series:
+    """Scenarios laid end to end: scenario `i` holds the steps from `starts[i]` up to `starts[i + 1]`."""
+
+    values: dict[str, ndarray]  # prod_p, prod_v, load_p, load_q: float32, (steps, elements), read-only
+    scenarios: tuple[str, ...]
+    starts: ndarray
