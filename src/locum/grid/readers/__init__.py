@@ -7,6 +7,11 @@ from typing import Any
 from locum.errors import LocumError
 from locum.grid.network import Network
 from locum.grid.readers.checks import checked
+from locum.grid.readers.grid2op.chronics import read_chronics
+from locum.grid.readers.grid2op.environment import read_environment
+from locum.grid.readers.matpower.case import read_case
+from locum.grid.readers.pandapower.json_file import read_json
+from locum.grid.readers.pandapower.net import convert_net
 from locum.grid.readers.series import Series
 from locum.grid.readers.sources import locate
 
@@ -15,24 +20,17 @@ __all__ = ["Series", "read_network", "read_series"]
 
 def read_network(source: Any) -> Network:
     """Read a grid2op environment, a MATPOWER case or a pandapower net, given by name, path or as a net object."""
-    from locum.grid.readers.grid2op.environment import read_environment
-    from locum.grid.readers.pandapower.json_file import read_json
-    from locum.grid.readers.pandapower.net import convert_net
-
     if not isinstance(source, str | os.PathLike):
         if not any(kind.__name__ == "pandapowerNet" for kind in type(source).__mro__):
             raise LocumError(f"A grid is a name, a path or a pandapower net, not {type(source).__name__}.")
         name = str(source.get("name") or "pandapower net")
         return checked(convert_net(source, name), name)
     path = locate(source)
-    if path.is_dir():
-        return checked(read_environment(path), path)
-    return checked(read_json(path), path)
+    read = read_environment if path.is_dir() else read_json if path.suffix.lower() == ".json" else read_case
+    return checked(read(path), path)
 
 
 def read_series(source: Any, network: Network) -> Series | None:
     """The source's load series, in the order of `network`'s elements. Only grid2op environments have one."""
-    from locum.grid.readers.grid2op.chronics import read_chronics
-
     path: Path | None = locate(source) if isinstance(source, str | os.PathLike) else None
     return read_chronics(path, network) if path and path.is_dir() else None

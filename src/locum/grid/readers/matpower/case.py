@@ -1,0 +1,131 @@
+"""What a case means to MATPOWER's `runpf`."""
+
+from pathlib import Path
+
+import numpy as np
+from numpy import ndarray
+
+from locum.errors import LocumError, listed
+from locum.grid.network import Buses, BusLabels, Generators, Layout, Lines, Loads, Network
+from locum.grid.readers.checks import first_on_each_bus
+from locum.grid.readers.matpower.columns import BRANCH, BUS, BUS_TYPES, GEN
+from locum.grid.readers.matpower.extras import bus_names, notes_on_extras
+from locum.grid.readers.matpower.files import read_fields
+from locum.grid.readers.matpower.tables import Table, matrix_of
+from locum.grid.readers.names import unique_names
+
+PV, REF, ISOLATED = BUS_TYPES["PV"], BUS_TYPES["REF"], BUS_TYPES["NONE"]
+
+
+def read_case(path: Path) -> Network:
+    fields = read_fields(path)
+    notes = notes_on_extras(fields, path)
+    bus = Table.of(fields, "bus", BUS, path)
+    gen = Table.of(fields, "gen", GEN, path)
+    branch = Table.of(fields, "branch", BRANCH, path)
+    base_mva = matrix_of(fields, "baseMVA", path)
+    if base_mva.size != 1:
+        raise LocumError(f"{path}: mpc.baseMVA holds {base_mva.size} values. Make it a single number.")
+
+    ids = bus.whole_numbers("BUS_I")
+    repeated = ~first_on_each_bus(ids, np.ones(len(ids), bool))
+    bus.refuse(repeated, "BUS_I", "is used by an earlier bus", "Give each bus its own number.")
+    with np.errstate(all="ignore"):  # infinite values are refused later, by name
+        buses = _buses(bus, ids, notes)
+        lines = _lines(branch, bus, buses, ids)
+        generators = _generators(gen, bus["BUS_TYPE"], buses, ids, notes)
+    loads = _loads(bus, buses, ids)
+    labels = BusLabels(ids, bus_names(fields, ids, notes), np.arange(len(ids)))
+    layout = Layout.by_substation(lines, generators, loads)
+    return Network(path.stem, base_mva.item(), buses, labels, lines, generators, loads, layout, tuple(notes))
+
+
+def _buses(bus: Table, ids: ndarray, notes: list[str]) -> Buses:
+    kind, kv = bus["BUS_TYPE"], bus["BASE_KV"]
+    remedy = "Use 1 (PQ), 2 (PV), 3 (slack) or 4 (isolated)."
+    bus.refuse(~np.isin(kind, list(BUS_TYPES.values())), "BUS_TYPE", "is not a bus type", remedy)
+    if (kv == 0).any():
+        notes.append(
+            f"Buses with baseKV 0 take 1 kV, so their kV and amperes are not physical: {listed(ids[kv == 0])}."
+        )
+    return Buses(
+        kv=np.where(kv == 0, 1.0, kv),
+        in_service=kind != ISOLATED,
+        shunt_mw=bus["GS"],
+        shunt_mvar=bus["BS"],
+        vm_pu=np.where(bus["VM"] > 0, bus["VM"], 1.0),
+        va_deg=bus["VA"],
+        min_vm_pu=bus["VMIN"],
+        max_vm_pu=_limit(bus["VMAX"]),
+        position=np.full((len(ids), 2), np.nan),
+    )
+
+
+def _lines(branch: Table, bus: Table, buses: Buses, ids: ndarray) -> Lines:
+    origin, end = _bus_indices(branch, "F_BUS", ids), _bus_indices(branch, "T_BUS", ids)
+    tap, shift_deg = branch["TAP"], branch["SHIFT"]
+    return Lines(
+        names=unique_names(f"{a}-{b}" for a, b in zip(ids[origin].tolist(), ids[end].tolist(), strict=True)),
+        origin=origin,
+        end=end,
+        closed=(branch["BR_STATUS"] != 0) & buses.in_service[origin] & buses.in_service[end],
+        r=branch["BR_R"],
+        x=branch["BR_X"],
+        shunt_or=0.5j * branch["BR_B"],
+        shunt_ex=0.5j * branch["BR_B"],
+        tap=np.where(tap == 0, 1.0, tap),
+        shift_deg=shift_deg,
+        is_transformer=(tap != 0) | (shift_deg != 0) | (buses.kv[origin] != buses.kv[end]),
+        limit_a_or=np.full(len(origin), np.inf),
+        limit_a_ex=np.full(len(origin), np.inf),
+        limit_mva=_limit(branch["RATE_A"]),
+        area=bus.whole_numbers("BUS_AREA")[origin],
+    )
+
+
+def _generators(gen: Table, kind: ndarray, buses: Buses, ids: ndarray, notes: list[str]) -> Generators:
+    at = _bus_indices(gen, "GEN_BUS", ids)
+    running = (gen["GEN_STATUS"] > 0) & buses.in_service[at]
+    return Generators(
+        names=unique_names(f"gen_{number}" for number in ids[at].tolist()),
+        bus=at,
+        running=running,
+        p_mw=gen["PG"],
+        q_mvar=gen["QG"],
+        v_kv=gen["VG"] * buses.kv[at],
+        regulates=np.isin(kind[at], (PV, REF)),
+        is_slack=first_on_each_bus(at, running & _slack_buses(kind, at[running], ids, notes)[at]),
+        min_p_mw=gen["PMIN"],
+        max_p_mw=gen["PMAX"],
+        min_q_mvar=gen["QMIN"],
+        max_q_mvar=gen["QMAX"],
+    )
+
+
+def _slack_buses(kind: ndarray, generating: ndarray, ids: ndarray, notes: list[str]) -> ndarray:
+    """A slack bus needs a running generator. If none has one, the first PV bus that does takes over."""
+    generates = np.bincount(generating, minlength=len(kind)) > 0
+    is_slack = (kind == REF) & generates
+    if (idle := (kind == REF) & ~generates).any():
+        notes.append(f"Slack buses without a running generator count as PQ buses, as in MATPOWER: {listed(ids[idle])}.")
+    if not is_slack.any() and len(candidates := np.flatnonzero((kind == PV) & generates)):
+        is_slack[candidates[0]] = True
+        notes.append(f"Bus {ids[candidates[0]]}, the first PV bus, becomes the slack, as in MATPOWER.")
+    return is_slack
+
+
+def _loads(bus: Table, buses: Buses, ids: ndarray) -> Loads:
+    at = np.flatnonzero((bus["PD"] != 0) | (bus["QD"] != 0))
+    names = unique_names(f"load_{number}" for number in ids[at].tolist())
+    return Loads(names, at, buses.in_service[at], bus["PD"][at], bus["QD"][at])
+
+
+def _bus_indices(table: Table, column: str, ids: ndarray) -> ndarray:
+    numbers = table.whole_numbers(column)
+    table.refuse(~np.isin(numbers, ids), column, "is not in mpc.bus", "Correct the number, or add the bus.")
+    order = np.argsort(ids)
+    return order[np.searchsorted(ids, numbers, sorter=order)]
+
+
+def _limit(values: ndarray) -> ndarray:
+    return np.where(values > 0, values, np.inf)

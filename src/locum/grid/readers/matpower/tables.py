@@ -1,0 +1,62 @@
+"""A case's matrices as named columns, with faults reported by row."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy import ndarray
+
+from locum.errors import LocumError, listed
+
+
+def matrix_of(fields: dict[str, Any], name: str, path: Path) -> ndarray:
+    if name not in fields:
+        raise LocumError(f"{path} defines no mpc.{name}. A MATPOWER case needs baseMVA, bus, gen and branch.")
+    matrix = fields[name]
+    if (
+        not isinstance(matrix, ndarray | int | float)
+        or np.asarray(matrix).dtype.kind not in "fiub"
+        or np.ndim(matrix) > 2
+    ):
+        raise LocumError(f"{path}: mpc.{name} is not a matrix of real numbers. Write it as one.")
+    return np.atleast_2d(np.asarray(matrix, float))
+
+
+@dataclass(frozen=True)
+class Table:
+    path: Path
+    name: str
+    matrix: ndarray
+    columns: dict[str, int]
+
+    @classmethod
+    def of(cls, fields: dict[str, Any], name: str, columns: dict[str, int], path: Path) -> "Table":
+        matrix = matrix_of(fields, name, path)
+        if matrix.size == 0:
+            matrix = np.zeros((0, len(columns)))
+        if matrix.shape[1] < len(columns):
+            raise LocumError(
+                f"{path}: mpc.{name} has {matrix.shape[1]} columns, but needs at least {len(columns)}. "
+                f"Add {listed(list(columns)[matrix.shape[1] :])}."
+            )
+        return cls(path, name, matrix, columns)
+
+    def __getitem__(self, column: str) -> ndarray:
+        values = self.matrix[:, self.columns[column] - 1].copy()
+        if np.isnan(values).any():
+            self.refuse(np.isnan(values), column, "is not a number", "Give it a value.")
+        return values
+
+    def whole_numbers(self, column: str) -> ndarray:
+        values = self[column]
+        self.refuse((np.abs(values) > 2**53) | (values != np.rint(values)), column, "is not whole", "Make it so.")
+        return values.astype(np.int64)
+
+    def refuse(self, faulty: ndarray, column: str, fault: str, remedy: str) -> None:
+        rows = np.flatnonzero(faulty)
+        if len(rows):
+            value = self.matrix[rows[0], self.columns[column] - 1]
+            others = f" The same holds in rows {listed(rows[1:] + 1)}." if len(rows) > 1 else ""
+            where = f"{self.path}: in row {rows[0] + 1} of mpc.{self.name}"
+            raise LocumError(f"{where}, {column} = {value:.15g} {fault}.{others} {remedy}")
