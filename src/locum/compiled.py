@@ -1,0 +1,44 @@
+"""How locum compiles with numba."""
+
+import hashlib
+import inspect
+from collections.abc import Callable
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from numba import njit
+
+
+def step(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Part of a kernel. It cannot allocate, which spares every array a reference count."""
+    return njit(error_model="numpy", _nrt=False, no_cpython_wrapper=True, no_cfunc_wrapper=True)(function)
+
+
+def inline(function: Callable[..., Any]) -> Callable[..., Any]:
+    """A step that is small enough to live inside an inner loop."""
+    options = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "forceinline": True}
+    return njit(error_model="numpy", _nrt=False, **options)(function)
+
+
+def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
+    """An entry point: it releases the GIL, and is cached on disk.
+
+    numba's cache watches only the kernel's own file. It is keyed by name, so the name is made to
+    change with every source file beside that one.
+    """
+    function.__qualname__ += "_" + _digest(Path(inspect.getfile(function)).parent)
+    return njit(error_model="numpy", nogil=True, cache=True, no_cfunc_wrapper=True)(function)
+
+
+@cache
+def _digest(folder: Path) -> str:
+    sources = [Path(__file__), *sorted(folder.glob("*.py"))]
+    return hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()[:12]
+
+
+def read_only(array: Any) -> Any:
+    """A view that compiles to one signature, whether or not the caller's array is writable."""
+    view = array.view()
+    view.setflags(write=False)
+    return view

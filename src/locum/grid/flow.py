@@ -1,0 +1,63 @@
+"""The result of a batch of power flows."""
+
+from collections.abc import Iterator, Mapping
+from enum import IntEnum
+
+import numpy as np
+from numpy import ndarray
+
+
+class Status(IntEnum):
+    CONVERGED = 0
+    DIVERGED = 1
+    ISLANDED = 2
+
+
+class Flow(Mapping[str, ndarray]):
+    """Outputs by name, each shaped (rows, elements). A row that failed holds NaN."""
+
+    def __init__(self, outputs: dict[str, ndarray], status: ndarray, detail: ndarray, bus_id: ndarray) -> None:
+        self._outputs, self._detail, self._bus_id = outputs, detail, bus_id
+        self.status = status
+
+    def __getitem__(self, name: str) -> ndarray:
+        if name not in self._outputs:
+            raise KeyError(f"{name!r} was not computed. This result holds {', '.join(self)}; see `outputs=`.")
+        return self._outputs[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._outputs)
+
+    def __len__(self) -> int:
+        return len(self._outputs)
+
+    def __repr__(self) -> str:
+        counts = ", ".join(f"{np.count_nonzero(self.status == status):,} {status.name.lower()}" for status in Status)
+        return f"<Flow: {counts}; {', '.join(self)}>"
+
+    @property
+    def converged(self) -> ndarray:
+        return self.status == Status.CONVERGED
+
+    @property
+    def diverged(self) -> ndarray:
+        return self.status == Status.DIVERGED
+
+    @property
+    def islanded(self) -> ndarray:
+        return self.status == Status.ISLANDED
+
+    @property
+    def iterations(self) -> ndarray:
+        """Steps taken by the block of rows that each row was solved in."""
+        return self._detail[:, 0].astype(int)
+
+    @property
+    def lost_load_mw(self) -> ndarray:
+        """Load that no slack reaches."""
+        return self._detail[:, 2]
+
+    @property
+    def worst_bus(self) -> ndarray:
+        """The id of the bus furthest from balance in a diverged row, or else of a bus that is cut off; or -1."""
+        return self._bus_id[self._detail[:, 1].astype(int)]

@@ -1,0 +1,92 @@
+"""A power grid that can be solved."""
+
+from collections.abc import Iterable, Mapping
+from functools import cached_property
+from types import MappingProxyType
+
+import numpy as np
+from numpy import ndarray
+from numpy.typing import ArrayLike, DTypeLike
+
+from locum.compiled import read_only
+from locum.cores import available_cores
+from locum.errors import LocumError, unknown
+from locum.grid.flow import Flow
+from locum.grid.inputs import INJECTIONS, Inputs
+from locum.grid.network import Network
+from locum.grid.solver.batch import NO_WEIGHTS, Solver
+from locum.grid.solver.block import Method
+from locum.grid.solver.outputs import OUTPUTS
+
+
+class Grid:
+    def __init__(self, network: Network) -> None:
+        self.network = network
+        self.name = network.name
+        self.bus_ids, self.bus_names = network.labels.ids, network.labels.names
+        self.line_names = network.lines.names
+        self.generator_names, self.load_names = network.generators.names, network.loads.names
+        base = {name: read_only(values) for name, values in Inputs(network).base.items()}
+        self.base: Mapping[str, ndarray] = MappingProxyType(base)
+
+    def __repr__(self) -> str:
+        return (
+            f"<Grid {self.name}: {len(self.bus_ids):,} buses, {len(self.line_names):,} lines, "
+            f"{len(self.generator_names):,} generators, {len(self.load_names):,} loads>"
+        )
+
+    def __reduce__(self) -> tuple[type, tuple[Network]]:
+        return Grid, (self.network,)
+
+    @cached_property
+    def _solver(self) -> Solver:
+        return Solver(self.network)
+
+    def solve(
+        self,
+        *,
+        outputs: Iterable[str] | None = None,
+        dc: bool = False,
+        reactive_limits: bool = False,
+        distributed_slack: bool | ArrayLike = False,
+        main_island: bool = False,
+        tolerance: float = 1e-8,
+        dtype: DTypeLike = np.float64,
+        threads: int | None = None,
+        **inputs: ArrayLike | None,
+    ) -> Flow:
+        """Solve one power flow per row of the inputs.
+
+        Args:
+            **inputs: Any of `grid.base`, shaped (rows, elements) or (elements,). One left out keeps its base value.
+            outputs: The names to compute; all by default.
+            dc: Use the DC approximation.
+            reactive_limits: A bus whose generators reach a reactive limit stays there, and lets its voltage go.
+            distributed_slack: Share the imbalance by these weights, one per generator; if true, by base output.
+            main_island: Solve what remains of a row that falls apart, instead of marking it islanded.
+            tolerance: The largest power mismatch at any bus, in per unit.
+            dtype: float64 or float32, for the outputs only.
+            threads: All cores by default. The result does not depend on it.
+        """
+        solver, precision = self._solver, np.dtype(dtype)
+        names = list(OUTPUTS if outputs is None else dict.fromkeys([outputs] if isinstance(outputs, str) else outputs))
+        for name in names:
+            if name not in solver.widths:
+                raise unknown("output", name, OUTPUTS)
+        if precision.char not in "fd" or not tolerance > 0 or (threads is not None and threads < 1):
+            raise LocumError("dtype must be float32 or float64, and tolerance and threads must be positive.")
+        weights = NO_WEIGHTS if distributed_slack is False else self._slack_weights(distributed_slack)
+        method = Method(bool(dc), False, float(tolerance), bool(main_island), bool(reactive_limits), weights)
+        tables, rows = solver.inputs.tables(inputs)
+        return Flow(*solver.solve(tables, rows, names, method, precision, threads or available_cores()), solver.bus_id)
+
+    def _slack_weights(self, given: bool | ArrayLike) -> ndarray:
+        generators = self.network.generators
+        if generators.is_slack.sum() > 1:
+            raise LocumError(f"{self.name} has {generators.is_slack.sum()} slacks. A distributed slack needs a grid with one.")
+        weights = np.where(generators.regulates, generators.p_mw.clip(0), 0.0) if given is True else np.array(given, float)
+        if weights.shape != generators.p_mw.shape or not (np.isfinite(weights) & (weights >= 0)).all() or not weights.any():
+            raise LocumError(
+                f"distributed_slack needs {len(generators.p_mw)} weights, one per generator, none negative and not all zero."
+            )
+        return weights / weights.sum()

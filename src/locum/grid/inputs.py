@@ -1,0 +1,103 @@
+"""Check what the user passes to `Grid.solve`, and say exactly what is wrong with it."""
+
+from collections.abc import Mapping
+
+import numpy as np
+from numpy import ndarray
+from numpy.typing import ArrayLike
+
+from locum.errors import LocumError, unknown
+from locum.grid.network import DISCONNECTED, Network
+
+INJECTIONS = ("prod_p", "prod_v", "load_p", "load_q")
+SWITCHES = ("topo_vect", "line_status", "gen_status")
+LINE_PARAMETERS = ("line_r", "line_x", "line_b", "line_tap", "line_shift_deg")
+
+
+class Inputs:
+    """The tables that one grid accepts."""
+
+    def __init__(self, network: Network) -> None:
+        self.network, lines = network, network.lines
+        charging = (lines.shunt_or + lines.shunt_ex).imag
+        parameters = zip(LINE_PARAMETERS, (lines.r, lines.x, charging, lines.tap, lines.shift_deg), strict=True)
+        self.base = network.base_inputs() | {"gen_status": network.generators.running} | dict(parameters)
+
+    def tables(self, given: Mapping[str, ArrayLike | None]) -> tuple[dict[str, ndarray], int]:
+        """Each input as (rows, elements), or as one row that serves all; and the number of rows."""
+        tables, rows, sized_by = {}, 1, ""
+        for name, values in given.items():
+            if name not in self.base:
+                raise unknown("input", name, self.base)
+            if values is None:
+                continue
+            table = tables[name] = self._table(name, values)
+            if len(table) not in (1, rows) and sized_by:
+                raise LocumError(f"{name} has {len(table):,} rows but {sized_by} has {rows:,}. Give each input the same rows.")
+            if len(table) != 1:
+                rows, sized_by = len(table), name
+        return tables, rows
+
+    def _table(self, name: str, values: ArrayLike) -> ndarray:
+        width = len(self.base[name])
+        try:
+            table = np.asarray(values)
+            table = table if table.dtype.kind in "biuf" else table.astype(float)
+        except (TypeError, ValueError) as error:
+            raise LocumError(f"{name} is not a table of numbers ({error}). Give it the shape (rows, {width}).") from error
+        if table.ndim not in (1, 2) or table.shape[-1] != width:
+            raise LocumError(
+                f"{name} has shape {table.shape}, expected (rows, {width}) or ({width},). "
+                f"Give one column for each entry of grid.base[{name!r}]."
+            )
+        return table if table.ndim == 2 else table[None]
+
+    def switch_bytes(self, name: str, table: ndarray, first_row: int) -> ndarray:
+        """A table of busbars or of on and off, as int8."""
+        if table.dtype.kind == "b" and name != "topo_vect":
+            return np.ascontiguousarray(table).view(np.int8)
+        if name == "topo_vect":
+            lowest, highest, advice = DISCONNECTED, 2, "Use busbar 1 or 2, or -1 to disconnect."
+        else:
+            lowest, highest, advice = 0, 1, "Use true or 1 for in service, and false or 0 for out."
+        if not table.size or (lowest <= table.min() and table.max() <= highest):
+            small = np.ascontiguousarray(table, np.int8)
+            is_whole = table.dtype.kind != "f" or np.array_equal(small, table)
+            if is_whole and (lowest == 0 or np.count_nonzero(small) == small.size):
+                return small
+        allowed = (DISCONNECTED, 1, 2) if name == "topo_vect" else (0, 1)
+        raise self.fault(name, table, ~np.isin(table, allowed), first_row + np.arange(len(table)), advice)
+
+    def check_numbers(self, tables: Mapping[str, ndarray], rows: ndarray, first_row: int) -> None:
+        """Bad numbers always make a row fail, so only failed `rows` need this look."""
+        picked = {name: table[np.minimum(rows, len(table) - 1)] for name, table in tables.items()}
+        for name in picked.keys() & INJECTIONS:
+            if not (finite := np.isfinite(picked[name])).all():
+                raise self.fault(name, picked[name], ~finite, first_row + rows, "Give a finite number, or drop the row.")
+        if "prod_v" in picked:
+            wrong = (picked["prod_v"] <= 0) & self.network.generators.regulates
+            if "topo_vect" in picked:
+                wrong &= picked["topo_vect"][:, self.network.layout.generator] > 0
+            if "gen_status" in picked or "topo_vect" not in picked:
+                wrong &= picked.get("gen_status", self.base["gen_status"]) != 0
+            if wrong.any():
+                raise self.fault("prod_v", picked["prod_v"], wrong, first_row + rows, "Give a positive voltage, in kV.")
+
+    def fault(self, name: str, table: ndarray, wrong: ndarray, rows: ndarray, advice: str) -> LocumError:
+        row, column = np.argwhere(wrong)[0]
+        return LocumError(f"{name}[{rows[row]}, {column}], for {self._element(name, column)}, is {table[row, column]}. {advice}")
+
+    def _element(self, name: str, column: int) -> str:
+        network, layout = self.network, self.network.layout
+        if name != "topo_vect":
+            kind = {"prod": network.generators, "gen": network.generators, "load": network.loads, "line": network.lines}
+            return str(kind[name.split("_")[0]].names[column])  # type: ignore[attr-defined]
+        for positions, names, role in (
+            (layout.line_or, network.lines.names, "the origin of "),
+            (layout.line_ex, network.lines.names, "the end of "),
+            (layout.generator, network.generators.names, ""),
+            (layout.load, network.loads.names, ""),
+        ):
+            if column in positions:
+                return f"{role}{names[positions == column][0]}"
+        return "a storage unit"

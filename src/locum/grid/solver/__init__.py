@@ -1,0 +1,1 @@
+"""Batched power flow: one sparse LU pattern serves many rows, which ride in SIMD lanes."""

@@ -1,0 +1,177 @@
+"""What goes into the kernel and comes out of it, and the work arrays for one block of WIDTH rows."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy import ndarray
+
+from locum.grid.solver.circuit import Circuit
+from locum.grid.solver.elimination import Factors
+from locum.grid.solver.lanes import WIDTH, empty
+from locum.grid.solver.pattern import Pattern, room_for_splits
+from locum.grid.solver.two_ports import COEFFICIENTS
+
+CONVERGED, DIVERGED, ISLANDED = 0, 1, 2
+MOST_LABELS = 48
+
+
+class Injections(NamedTuple):
+    """Each table is (rows, elements), or has one row that serves all."""
+
+    prod_p: ndarray
+    prod_v: ndarray
+    load_p: ndarray
+    load_q: ndarray
+
+
+class Switches(NamedTuple):
+    """Bytes. A table that was not given has no rows."""
+
+    topo_vect: ndarray
+    line_status: ndarray
+    gen_status: ndarray
+
+
+class LineChanges(NamedTuple):
+    """Lines whose parameters differ from the base case, in compressed rows; `start` is empty if none do."""
+
+    start: ndarray
+    line: ndarray
+    coefficients: ndarray  # flat
+
+
+class Start(NamedTuple):
+    """The base case's solution, or the best guess at it."""
+
+    voltage: ndarray
+    phase: ndarray  # voltage over its magnitude
+    angle: ndarray
+    factors: Factors  # of its Jacobian, shared by all lanes; empty if it is not a solution
+    losses: float
+
+
+class Method(NamedTuple):
+    dc: bool
+    careful: bool  # from a DC start, with damped steps and fresh factors for each
+    tolerance: float  # per unit
+    main_island: bool
+    reactive_limits: bool
+    slack_weights: ndarray  # per generator; empty for a single slack
+
+
+class Results(NamedTuple):
+    buffer: ndarray  # bytes that hold every output
+    single: bool  # float32
+    offset: ndarray  # per output, where its first row starts, counted in numbers; -1 if it is not wanted
+    status: ndarray
+    detail: ndarray  # (rows, 3): iterations, worst bus, load lost
+
+
+class Seats(NamedTuple):
+    """The topology of each lane's row."""
+
+    row: ndarray
+    busbar: ndarray  # per position of `topo_vect`
+    alive: ndarray  # per node
+    slack: ndarray  # per slack of the base case, the generator that acts as it, or -1
+    busbars: ndarray  # per substation, how many of its busbars the block uses; not in lanes
+
+
+class Search(NamedTuple):
+    """Scratch for finding one row's islands."""
+
+    changed: ndarray
+    labels: ndarray
+    owners: ndarray  # of each label: a split substation, or -1 - an open line
+    parent: ndarray
+    members: ndarray
+
+
+class Patches(NamedTuple):
+    """What each lane adds to the base case's bus matrix: per node, a linked list of entries."""
+
+    first: ndarray
+    following: ndarray
+    column: ndarray
+    value: ndarray
+    slot: ndarray  # per line, its place in `coefficients` if a lane changes its parameters, else -1
+    coefficients: ndarray
+
+
+class Nodes(NamedTuple):
+    """Per node, in per unit."""
+
+    voltage: ndarray
+    target: ndarray  # the power that must be injected
+    power: ndarray  # the power that the voltages inject
+    free_p: ndarray  # 1 where the angle is unknown, 0 where it is held
+    free_q: ndarray  # the same for the magnitude
+    magnitude: ndarray
+    angle: ndarray
+
+
+class Controls(NamedTuple):
+    """Per node, totals over its generators."""
+
+    q_range: ndarray
+    pinned_q: ndarray  # the limit at which they are held, which is then part of the target
+    share: ndarray  # of the distributed slack
+    slack_power: ndarray  # one item: how much has been distributed
+
+
+class Linear(NamedTuple):
+    """A linear system: the row being factored, the factors, and the right-hand side or solution."""
+
+    row: ndarray
+    factors: Factors
+    x: ndarray
+
+
+class Block(NamedTuple):
+    seats: Seats
+    search: Search
+    pattern: Pattern
+    patches: Patches
+    nodes: Nodes
+    controls: Controls
+    ac: Linear
+    rounded: ndarray  # voltages in the precision of the Jacobian
+    dc: Linear
+
+
+def allocate(circuit: Circuit, precise: bool) -> Block:
+    """`precise` keeps the Jacobian in float64. Mismatches always are."""
+    nodes, lines, positions = 2 * len(circuit.kv), len(circuit.branches.origin), len(circuit.switching.base)
+    real, jacobian = (np.float64, np.complex128) if precise else (np.float32, np.complex64)
+    pattern = room_for_splits(circuit.pattern)
+    entries, patches = len(pattern.lower.column), 16 * lines
+
+    def linear(size: int, dtype: type) -> Linear:
+        factors = Factors(*(empty(size * count, dtype) for count in (entries, nodes, entries)))
+        return Linear(empty(size * nodes, dtype), factors, empty(nodes, dtype))
+
+    def indices(*counts: int) -> list[ndarray]:
+        return [np.zeros(count, np.int32) for count in counts]
+
+    return Block(
+        Seats(
+            empty(1, np.int64),
+            empty(positions, np.int8),
+            empty(nodes, np.int8),
+            np.zeros((len(circuit.units.slacks), WIDTH), np.int64),
+            np.zeros(nodes // 2, np.uint8),
+        ),
+        Search(*indices(2 * positions), np.zeros(MOST_LABELS, np.int64), *indices(MOST_LABELS, nodes, nodes)),
+        pattern,
+        Patches(
+            *indices(nodes, patches, patches),
+            empty(patches, complex),
+            *indices(lines),
+            empty(COEFFICIENTS * lines, complex),
+        ),
+        Nodes(*(empty(nodes, dtype) for dtype in (complex, complex, complex, real, real, float, float))),
+        Controls(empty(nodes, complex), empty(nodes, float), empty(nodes, float), empty(1, float)),
+        linear(2, jacobian),
+        empty(nodes, jacobian),
+        linear(1, float),
+    )

@@ -1,0 +1,144 @@
+"""What never changes from row to row, laid out for the kernel. Buses are numbered in the order of elimination."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy import ndarray
+from scipy import sparse
+
+from locum.grid.network import Network
+from locum.grid.solver.cuts import cut_labels
+from locum.grid.solver.pattern import Pattern, analyse
+from locum.grid.solver.two_ports import two_ports
+
+UNIT, IDLE = -1, -2
+UNLIMITED_PU = 1e5  # stands for an infinite reactive limit, so that generators can share by range
+
+
+class Matrix(NamedTuple):
+    """The base case's bus matrix in compressed rows. Second busbars have empty rows."""
+
+    start: ndarray
+    column: ndarray
+    value: ndarray
+
+
+class Branches(NamedTuple):
+    origin: ndarray
+    end: ndarray
+    origin_at: ndarray  # position in `topo_vect`
+    end_at: ndarray
+    coefficients: ndarray  # flat, from `two_ports`
+    rating: ndarray  # (lines, 3): one over the limits on current at each end and on apparent power, in per unit
+
+
+class Units(NamedTuple):
+    """Generators and loads."""
+
+    load_bus: ndarray
+    load_at: ndarray
+    bus: ndarray
+    at: ndarray
+    regulates: ndarray
+    fixed_q: ndarray  # per unit, of generators that do not regulate
+    q_range: ndarray  # lower limit + j × distance to the upper limit
+    slacks: ndarray
+    heirs: ndarray  # who takes over from a lost slack, in order
+
+
+class Switching(NamedTuple):
+    """Per position of `topo_vect`."""
+
+    base: ndarray
+    bus: ndarray
+    line: ndarray  # or UNIT for a generator or load, IDLE for storage
+    label: ndarray
+    base_closed: ndarray  # per line
+    in_service: ndarray  # per bus
+    is_whole: bool  # in the base case every bus in service reaches a slack
+
+
+class Circuit(NamedTuple):
+    base_mva: float
+    kv: ndarray
+    labelled: ndarray  # the bus behind each of the user's ids
+    pattern: Pattern
+    ac: Matrix
+    dc: Matrix
+    branches: Branches
+    units: Units
+    switching: Switching
+
+
+def lay_out(network: Network) -> tuple[Circuit, ndarray]:
+    """The circuit, and the number that it gives to each of the network's buses."""
+    buses, lines, layout = network.buses, network.lines, network.layout
+    rank, pattern = analyse(len(buses.kv), lines.origin, lines.end)
+    ranked = np.argsort(rank)
+    origin, end = rank[lines.origin], rank[lines.end]
+    coefficients = two_ports(lines.r, lines.x, lines.shunt_or, lines.shunt_ex, lines.tap, lines.shift_deg)
+    shunt = (buses.shunt_mw + 1j * buses.shunt_mvar)[ranked] / network.base_mva
+    closed = lines.closed
+    ac = _matrix(origin[closed], end[closed], coefficients[closed, :4], shunt)
+    dc = _matrix(origin[closed], end[closed], coefficients[closed, 4:], 1j * shunt.real)
+    base_a = 1000 * network.base_mva / (np.sqrt(3) * buses.kv)
+    rating = base_a[lines.origin] / lines.limit_a_or, base_a[lines.end] / lines.limit_a_ex
+    branches = Branches(
+        *map(_index, (origin, end, layout.line_or, layout.line_ex)),
+        coefficients.ravel(),
+        np.stack([*rating, network.base_mva / lines.limit_mva], axis=1),
+    )
+    labelled = _index(rank[network.labels.bus])
+    units, switching = _units(network, rank), _switching(network, rank)
+    kv = buses.kv[ranked].astype(float)
+    return Circuit(float(network.base_mva), kv, labelled, pattern, ac, dc, branches, units, switching), rank
+
+
+def _index(values: ndarray) -> ndarray:
+    return values.astype(np.uint32)
+
+
+def _matrix(origin: ndarray, end: ndarray, coefficients: ndarray, diagonal: ndarray) -> Matrix:
+    every = np.arange(len(diagonal))
+    rows, columns = np.concatenate([origin, origin, end, end, every]), np.concatenate([origin, end, origin, end, every])
+    values = np.concatenate([*coefficients.T, diagonal])
+    matrix = sparse.csr_array((values, (rows, columns)), shape=(2 * len(every), len(every)))
+    return Matrix(_index(matrix.indptr), _index(matrix.indices), matrix.data)
+
+
+def _units(network: Network, rank: ndarray) -> Units:
+    generators, layout = network.generators, network.layout
+    limits = np.array([generators.min_q_mvar, generators.max_q_mvar]) / network.base_mva
+    lowest, highest = limits.clip(-UNLIMITED_PU, UNLIMITED_PU)
+    slacks = np.flatnonzero(generators.is_slack)
+    # With one slack, a neighbour on its bus takes over, or else the largest generator.
+    size = np.where(np.isfinite(generators.max_p_mw), generators.max_p_mw, generators.p_mw)
+    heirs = np.lexsort((-size, ~np.isin(generators.bus, generators.bus[slacks])))
+    return Units(
+        *map(_index, (rank[network.loads.bus], layout.load, rank[generators.bus], layout.generator)),
+        generators.regulates.copy(),
+        np.where(generators.regulates, 0.0, generators.q_mvar / network.base_mva),
+        lowest + 1j * np.maximum(highest - lowest, 1e-12),
+        slacks,
+        heirs[generators.regulates[heirs]],
+    )
+
+
+def _switching(network: Network, rank: ndarray) -> Switching:
+    lines, layout, generators = network.lines, network.layout, network.generators
+    line = np.full(len(layout.substation), IDLE, np.int32)
+    line[layout.generator] = line[layout.load] = UNIT
+    line[layout.line_or] = line[layout.line_ex] = np.arange(len(lines.origin))
+    labels, island = cut_labels(len(rank), lines.origin[lines.closed], lines.end[lines.closed])
+    label = np.zeros(len(line), np.int64)
+    label[layout.line_or[lines.closed]] = label[layout.line_ex[lines.closed]] = labels
+    in_service = network.buses.in_service
+    return Switching(
+        network.base_inputs()["topo_vect"],
+        _index(rank[layout.substation]),
+        line,
+        label,
+        lines.closed.astype(np.int8),
+        in_service[np.argsort(rank)].astype(np.int8),
+        bool(np.isin(island[in_service], island[generators.bus[generators.is_slack]]).all()),
+    )

@@ -1,0 +1,68 @@
+"""The DC approximation: B θ = P, lossless, with every magnitude at its set-point or nominal."""
+
+from numpy import ndarray
+
+from locum.compiled import step
+from locum.grid.solver.arithmetic import Value, add, rotation
+from locum.grid.solver.block import Linear, Nodes, Patches
+from locum.grid.solver.circuit import Matrix
+from locum.grid.solver.elimination import eliminate, substitute
+from locum.grid.solver.lanes import like, load, store, where
+from locum.grid.solver.pattern import Pattern
+
+
+@step
+def solve_dc(matrix: Matrix, patches: Patches, pattern: Pattern, held: ndarray, nodes: Nodes, linear: Linear) -> Value:
+    """Set each node's angle and power, as a step from the angles `held` by the slacks. Returns the error."""
+    for position in range(pattern.size[0]):
+        node = load(pattern.order, position)
+        store(nodes.angle, node, where(load(nodes.free_p, node) > 0.0, 0.0, load(held, node)))
+    _balance(matrix, patches, pattern, nodes, linear.x)
+    for position in range(pattern.size[0]):
+        node = load(pattern.order, position)
+        for entry in range(matrix.start[node], matrix.start[node + 1]):
+            add(linear.row, load(matrix.column, entry), load(matrix.value, entry).real)
+        patch = patches.first[node]
+        while patch >= 0:
+            add(linear.row, load(patches.column, patch), load(patches.value, patch).real)
+            patch = load(patches.following, patch)
+        eliminate(pattern, linear.factors, linear.row, node, load(nodes.free_p, node), 0.0)
+    substitute(pattern, linear.factors, linear.x)
+    for position in range(pattern.size[0]):
+        node = load(pattern.order, position)
+        add(nodes.angle, node, load(linear.x, node))
+    return _balance(matrix, patches, pattern, nodes, linear.x)
+
+
+@step
+def _balance(matrix: Matrix, patches: Patches, pattern: Pattern, nodes: Nodes, mismatch: ndarray) -> Value:
+    error = like(mismatch, 0.0)
+    for position in range(pattern.size[0]):
+        node = load(pattern.order, position)
+        power = like(mismatch, 0.0)
+        for entry in range(matrix.start[node], matrix.start[node + 1]):
+            shared = load(matrix.value, entry)
+            power += shared.real * load(nodes.angle, load(matrix.column, entry)) + shared.imag
+        patch = patches.first[node]
+        while patch >= 0:
+            own = load(patches.value, patch)
+            power += own.real * load(nodes.angle, load(patches.column, patch)) + own.imag
+            patch = load(patches.following, patch)
+        target = load(nodes.target, node)
+        missing = (target.real + 0.0 * (target.imag + load(nodes.magnitude, node)) - power) * load(nodes.free_p, node)
+        store(nodes.power, node, power)
+        store(mismatch, node, missing)
+        error += missing * missing
+    return error
+
+
+@step
+def start_from_dc(guess: ndarray, phase: ndarray, pattern: Pattern, nodes: Nodes) -> None:
+    """Voltages at the DC angles, with the magnitudes of `guess` where they are not held."""
+    for position in range(pattern.size[0]):
+        node = load(pattern.order, position)
+        turn = rotation(load(nodes.angle, node) / 2048.0)
+        for _ in range(10):
+            turn *= turn
+        magnitude = where(load(nodes.free_q, node) > 0.0, abs(load(guess, node)), load(nodes.magnitude, node))
+        store(nodes.voltage, node, magnitude * where(load(nodes.free_p, node) > 0.0, turn, load(phase, node)))

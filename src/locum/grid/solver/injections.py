@@ -1,0 +1,66 @@
+"""From each lane's generators and loads to what its nodes must inject or hold."""
+
+import math
+
+from numpy import ndarray
+
+from locum.compiled import inline, step
+from locum.grid.solver.arithmetic import Value, add
+from locum.grid.solver.block import Injections, Nodes, Seats, Start
+from locum.grid.solver.circuit import Units
+from locum.grid.solver.lanes import WIDTH, gather, load, pair, store, where
+from locum.grid.solver.pattern import Pattern
+
+
+@inline
+def add_at(array: ndarray, seats: Seats, bus: int, position: int, value: Value) -> None:
+    """Add `value` to the node on which an element stands. It is a product, so that NaN never goes unnoticed."""
+    busbar = load(seats.busbar, position)
+    add(array, bus, value * where(busbar == 1, 1.0, 0.0))
+    if seats.busbars[bus] == 2:
+        add(array, bus + len(seats.busbars), value * where(busbar == 2, 1.0, 0.0))
+
+
+@inline
+def value_at(array: ndarray, seats: Seats, bus: int, position: int) -> Value:
+    """The value at the node on which an element stands."""
+    if seats.busbars[bus] == 1:
+        return load(array, bus)
+    return where(load(seats.busbar, position) == 2, load(array, bus + len(seats.busbars)), load(array, bus))
+
+
+@step
+def inject(
+    units: Units, kv: ndarray, base_mva: float, given: Injections, start: Start, seats: Seats, pattern: Pattern, nodes: Nodes
+) -> None:
+    n, rows, per_unit = len(kv), load(seats.row, 0), 1.0 / base_mva
+    for position in range(pattern.size[0]):
+        node = load(pattern.order, position)
+        alive = load(seats.alive, node) != 0
+        store(nodes.target, node, 0.0)
+        store(nodes.voltage, node, load(start.voltage, node))
+        store(nodes.magnitude, node, 1.0)
+        store(nodes.free_p, node, alive)
+        store(nodes.free_q, node, alive)
+
+    for k in range(len(units.load_bus)):
+        demand = pair(gather(given.load_p, rows, k), gather(given.load_q, rows, k))
+        add_at(nodes.target, seats, load(units.load_bus, k), load(units.load_at, k), demand * -per_unit)
+
+    for k in range(len(units.bus)):
+        bus, at = load(units.bus, k), load(units.at, k)
+        set_point = gather(given.prod_v, rows, k) * (1.0 / kv[bus])
+        supply = pair(gather(given.prod_p, rows, k) * per_unit + 0.0 * set_point, load(units.fixed_q, k))
+        add_at(nodes.target, seats, bus, at, supply)
+        for side in range(seats.busbars[bus] if units.regulates[k] else 0):
+            node, holds = bus + n * side, load(seats.busbar, at) == side + 1
+            magnitude = where(set_point > 0.0, set_point, math.nan)
+            store(nodes.voltage, node, where(holds, magnitude * load(start.phase, node), load(nodes.voltage, node)))
+            store(nodes.magnitude, node, where(holds, magnitude, load(nodes.magnitude, node)))
+            store(nodes.free_q, node, where(holds, 0.0, load(nodes.free_q, node)))
+
+    for k in range(len(units.slacks)):
+        for lane in range(WIDTH):
+            slack = seats.slack[k, lane]
+            if slack >= 0:
+                nodes.free_p[units.bus[slack] + n * (seats.busbar[units.at[slack], lane] - 1), lane] = 0.0

@@ -1,0 +1,141 @@
+"""The compiled entry point: fill the lanes with rows, solve the block, write its results, and repeat."""
+
+from numpy import ndarray
+
+from locum.compiled import inline, kernel, step
+from locum.grid.solver import controls, islands, newton, outputs, seating
+from locum.grid.solver.arithmetic import Value, squared
+from locum.grid.solver.block import (
+    CONVERGED,
+    DIVERGED,
+    ISLANDED,
+    Block,
+    Injections,
+    LineChanges,
+    Method,
+    Results,
+    Start,
+    Switches,
+)
+from locum.grid.solver.circuit import Circuit
+from locum.grid.solver.dc import solve_dc, start_from_dc
+from locum.grid.solver.injections import inject
+from locum.grid.solver.lanes import WIDTH, bits, lane_numbers, like, load, where
+from locum.grid.solver.patches import change_lines, fit_pattern, patch
+from locum.grid.solver.pattern import Pattern
+from locum.grid.solver.two_ports import AC, DC
+
+# Zero voltage at an unloaded bus also balances the power equations. Below the first figure a row is
+# solved again with care, and below the second it has failed.
+DOUBTFUL_PU, COLLAPSED_PU = 0.5, 0.05
+DC_TOLERANCE = 1e-6  # one direct solve; only a singular matrix misses it
+
+
+@kernel
+def solve_rows(
+    circuit: Circuit,
+    start: Start,
+    block: Block,
+    given: Injections,
+    switches: Switches,
+    changes: LineChanges,
+    rows: ndarray,
+    method: Method,
+    out: Results,
+    tune: ndarray,
+) -> int:
+    """Solve `rows` of the given tables, WIDTH at a time and in that order. Returns how many failed."""
+    switching, units, seats, search = circuit.switching, circuit.units, block.seats, block.search
+    lane, solved = 0, 0
+    seating.vacate(switching, units.slacks, seats, lane)
+    for k in range(len(rows)):
+        row, cut_off = rows[k], -1
+        count = seating.seat(switching, circuit.branches, units.at, switches, row, seats.busbar, lane, search.changed)
+        if not islands.is_surely_whole(switching, units, seats, lane, search, count):
+            cut_off = islands.first_cut_off(switching, circuit.branches, units, seats, lane, search)
+        out.detail[row, 0], out.detail[row, 1], out.detail[row, 2] = 0, cut_off, 0.0
+        if cut_off >= 0:
+            out.detail[row, 2] = islands.shed(switching, units, seats, lane, given.load_p, row)
+        if cut_off < 0 or (method.main_island and _has_slack(seats.slack, lane)):
+            seats.row[0, lane] = row
+            lane += 1
+        else:
+            out.status[row] = ISLANDED
+            seating.vacate(switching, units.slacks, seats, lane)
+        if lane == WIDTH or (lane > 0 and k == len(rows) - 1):
+            if lane < WIDTH:
+                seating.repeat_first(seats, lane)
+            converged, steps = _solve_block(circuit, start, block, given, changes, method, out, tune)
+            solved += _record(block.pattern, block.ac.x, seats.row, lane, converged, steps, out)
+            lane = 0
+            seating.vacate(switching, units.slacks, seats, lane)
+    return len(rows) - solved
+
+
+@inline
+def _has_slack(slacks: ndarray, lane: int) -> bool:
+    found = False
+    for k in range(len(slacks)):
+        found |= slacks[k, lane] >= 0
+    return found
+
+
+@inline
+def _solve_block(
+    circuit: Circuit, start: Start, block: Block, given: Injections, changes: LineChanges, method: Method, out: Results, tune: ndarray
+) -> tuple[int, int]:
+    """Returns the lanes that converged, as bits, and the number of steps taken."""
+    seats, pattern, patches, nodes, shares = block.seats, block.pattern, block.patches, block.nodes, block.controls
+    branches, units, closed, weights = circuit.branches, circuit.units, circuit.switching.base_closed, method.slack_weights
+    fit_pattern(circuit.pattern, seats, pattern)
+    change_lines(branches.coefficients, changes, seats.row, patches)
+    inject(units, circuit.kv, circuit.base_mva, given, start, seats, pattern, nodes)
+    if len(weights) or method.reactive_limits or outputs.wants(out, outputs.PROD_Q, 1):
+        controls.total_controls(units, weights, seats, pattern, shares)
+    sharing = lane_numbers() < 0
+    if len(weights):
+        shortfall = controls.expected_shortfall(pattern, nodes, 0.0 if method.dc else start.losses)
+        sharing = controls.distribute(pattern, nodes, shares, shortfall)
+
+    steps, converged = 0, lane_numbers() < 0
+    if method.dc or method.careful:
+        patch(branches, closed, seats, patches, DC)
+        converged = solve_dc(circuit.dc, patches, pattern, start.angle, nodes, block.dc) <= DC_TOLERANCE**2
+    if not method.dc:
+        if method.careful:
+            start_from_dc(start.voltage, start.phase, pattern, nodes)
+        patch(branches, closed, seats, patches, AC)
+        converged, steps = newton.solve_ac(
+            circuit.ac, patches, pattern, nodes, block.rounded, block.ac, start.factors, shares, seats.alive, sharing, method, tune
+        )
+        with_angles = outputs.wants(out, outputs.THETA, 2) or outputs.wants(out, outputs.VA, 1)
+        lowest = outputs.to_polar(pattern, seats.alive, nodes, with_angles)
+        converged &= lowest > (COLLAPSED_PU if method.careful else DOUBTFUL_PU)
+
+    overturned = outputs.write_lines(branches, circuit.kv, circuit.base_mva, method.dc, seats, patches, nodes, out)
+    outputs.write_buses(circuit.labelled, seats, nodes.magnitude, 1.0, out, outputs.VM)
+    outputs.write_buses(circuit.labelled, seats, nodes.angle, outputs.DEGREES, out, outputs.VA)
+    outputs.write_units(units, circuit.kv, circuit.base_mva, method.dc, given.prod_p, weights, seats, nodes, shares, out)
+    return bits(converged if method.careful else converged & ~overturned), steps
+
+
+@step
+def _record(pattern: Pattern, missing: ndarray, rows: ndarray, filled: int, converged: int, steps: int, out: Results) -> int:
+    solved = 0
+    for lane in range(filled):
+        row, is_converged = rows[0, lane], (converged >> lane) & 1
+        out.status[row], out.detail[row, 0] = CONVERGED if is_converged else DIVERGED, steps
+        solved += is_converged
+        if not is_converged:
+            out.detail[row, 1] = _worst_node(pattern, missing, lane) % (len(pattern.order) // 2)
+    return solved
+
+
+@inline
+def _worst_node(pattern: Pattern, missing: ndarray, lane: int) -> int:
+    worst, largest = 0, like(missing, 0.0)
+    for position in range(pattern.size[0]):
+        error = squared(load(missing, pattern.order[position]))
+        if (bits(error > largest) >> lane) & 1:
+            worst, largest = pattern.order[position], error
+    return worst

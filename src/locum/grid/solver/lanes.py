@@ -1,0 +1,331 @@
+"""A numba value that holds one number for each of WIDTH rows, so that arithmetic on it is vector instructions.
+
+Work arrays are shaped (items, WIDTH), and `load` and `store` move one item. A complex item keeps its
+real parts before its imaginary parts, so complex work arrays are never indexed by lane.
+"""
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.core.typing.templates import AttributeTemplate, infer_getattr
+from numba.extending import intrinsic, lower_builtin, lower_getattr, models, register_model, type_callable
+
+WIDTH = 8
+FUSE = ("contract",)  # fused multiply-add, and no other liberty: NaN must propagate
+type_of = Any  # what numba hands to a typing function: the type of an argument, not its value
+
+
+class Lanes(types.Type):
+    def __init__(self, dtype: type_of) -> None:
+        self.dtype = dtype
+        super().__init__(f"Lanes({dtype})")
+
+
+Mask = Lanes(types.boolean)
+
+
+def empty(items: int, dtype: type) -> np.ndarray:
+    """A zeroed work array whose items start on cache lines. Pages that are never touched cost nothing."""
+    size = items * WIDTH * np.dtype(dtype).itemsize
+    raw = np.zeros(size + 64, np.uint8)
+    start = -raw.ctypes.data % 64
+    return raw[start : start + size].view(dtype).reshape(items, WIDTH)
+
+
+def first_lane(array: np.ndarray) -> np.ndarray:
+    """The first row's values in a complex work array."""
+    parts = array.view(array.real.dtype).reshape(-1, 2, WIDTH)[:, :, 0]
+    return parts.copy().view(array.dtype).ravel()
+
+
+def _element(kind: type_of) -> type_of:
+    return getattr(kind, "dtype", kind)
+
+
+def _is_complex(kind: type_of) -> bool:
+    return isinstance(_element(kind), types.Complex)
+
+
+def _real(kind: type_of) -> type_of:
+    return getattr(_element(kind), "underlying_float", _element(kind))
+
+
+def _lanes_of(real: type_of, is_complex: bool) -> Lanes:
+    return Lanes((types.complex64 if real == types.float32 else types.complex128) if is_complex else real)
+
+
+def _common(*kinds: type_of) -> Lanes:
+    """Lanes set the precision; a plain number follows them."""
+    reals = [_real(kind) for kind in kinds if isinstance(kind, Lanes)] or [types.float64]
+    return _lanes_of(max(reals, key=lambda real: getattr(real, "bitwidth", 1)), any(map(_is_complex, kinds)))
+
+
+def _vector(real: type_of) -> ir.VectorType:
+    floats = {types.float32: ir.FloatType(), types.float64: ir.DoubleType()}
+    return ir.VectorType(floats.get(real) or ir.IntType(getattr(real, "bitwidth", 1)), WIDTH)
+
+
+def _llvm_type(kind: type_of) -> ir.Type:
+    vector = _vector(_real(kind))
+    return ir.LiteralStructType([vector, vector]) if _is_complex(kind) else vector
+
+
+@register_model(Lanes)
+class _Model(models.PrimitiveModel):
+    def __init__(self, manager: Any, lanes: Lanes) -> None:
+        super().__init__(manager, lanes, _llvm_type(lanes))
+
+
+def _parts(context: Any, builder: Any, value: Any, kind: type_of, real: type_of) -> list[Any]:
+    """The real part and, if there is one, the imaginary part, as vectors of `real`."""
+    parts = [builder.extract_value(value, k) for k in range(2)] if _is_complex(kind) else [value]
+    vector = _vector(real)
+    if not isinstance(kind, Lanes):
+        zero, everywhere = cgutils.int32_t(0), ir.VectorType(cgutils.int32_t, WIDTH)(None)
+        firsts = [builder.insert_element(vector(None), context.cast(builder, p, _real(kind), real), zero) for p in parts]
+        return [builder.shuffle_vector(first, first, everywhere) for first in firsts]
+    if _real(kind) == real:
+        return parts
+    convert = builder.uitofp if kind == Mask else builder.fpext if real == types.float64 else builder.fptrunc
+    return [convert(part, vector) for part in parts]
+
+
+def _join(builder: Any, parts: list[Any]) -> Any:
+    return parts[0] if len(parts) == 1 else cgutils.pack_struct(builder, parts)
+
+
+def _convert(context: Any, builder: Any, value: Any, kind: type_of, to: type_of) -> list[Any]:
+    parts = _parts(context, builder, value, kind, _real(to))
+    return [*parts, parts[0].type(None)] if _is_complex(to) and len(parts) == 1 else parts
+
+
+def _data(context: Any, builder: Any, kind: type_of, array: Any) -> Any:
+    return context.make_array(kind)(context, builder, array).data
+
+
+def _item_addresses(context: Any, builder: Any, kind: type_of, array: Any, index: Any) -> list[Any]:
+    vectors = builder.bitcast(_data(context, builder, kind, array), _vector(_real(kind)).as_pointer())
+    count = 2 if _is_complex(kind) else 1
+    first = builder.gep(vectors, [builder.mul(index, index.type(count))], inbounds=True)
+    return [builder.gep(first, [index.type(k)], inbounds=True) for k in range(count)]
+
+
+@intrinsic
+def load(_: Any, array: type_of, index: type_of) -> Any:
+    """One item. From a one-dimensional array it is a plain number, which all lanes share."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        if array.ndim == 1:
+            return builder.load(builder.gep(_data(context, builder, array, args[0]), [args[1]], inbounds=True))
+        return _join(builder, [builder.load(at, align=1) for at in _item_addresses(context, builder, array, *args)])
+
+    return (array.dtype if array.ndim == 1 else Lanes(array.dtype))(array, types.intp), emit
+
+
+@intrinsic
+def store(_: Any, array: type_of, index: type_of, value: type_of) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        addresses = _item_addresses(context, builder, array, *args[:2])
+        for part, at in zip(_convert(context, builder, args[2], value, array), addresses, strict=True):
+            builder.store(part, at, align=1)
+
+    return types.none(array, types.intp, value), emit
+
+
+@intrinsic
+def gather(_: Any, table: type_of, rows: type_of, column: type_of) -> Any:
+    """`table[row, column]` for each lane's row. A table of one row serves them all."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        array = context.make_array(table)(context, builder, args[0])
+        height, width = cgutils.unpack_tuple(builder, array.shape)
+        stride = builder.select(builder.icmp_signed("==", height, height.type(1)), width.type(0), width)
+        vector = _vector(table.dtype)(None)
+        for lane in map(cgutils.int32_t, range(WIDTH)):
+            row = builder.gep(array.data, [builder.mul(builder.extract_element(args[1], lane), stride)])
+            vector = builder.insert_element(vector, builder.load(builder.gep(row, [args[2]])), lane)
+        return vector
+
+    return Lanes(table.dtype)(table, rows, types.intp), emit
+
+
+@intrinsic
+def scatter(_: Any, buffer: type_of, single: type_of, rows: type_of, width: type_of, at: type_of, value: type_of) -> Any:
+    """Write number `at + row * width` of a byte buffer, as float32 if `single` and else as float64."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        with builder.if_else(args[1]) as branches:
+            for branch, real in zip(branches, (types.float32, types.float64), strict=True):
+                with branch:
+                    (vector,) = _parts(context, builder, args[5], value, real)
+                    numbers = builder.bitcast(_data(context, builder, buffer, args[0]), vector.type.element.as_pointer())
+                    for lane in map(cgutils.int32_t, range(WIDTH)):
+                        offset = builder.mul(builder.extract_element(args[2], lane), args[3])
+                        address = builder.gep(builder.gep(numbers, [args[4]]), [offset])
+                        builder.store(builder.extract_element(vector, lane), address)
+
+    return types.none(buffer, types.boolean, rows, types.intp, types.intp, value), emit
+
+
+@intrinsic
+def like(_: Any, array: type_of, value: type_of) -> Any:
+    """`value` in the precision of `array`."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return _join(builder, _parts(context, builder, args[1], value, _real(array)))
+
+    return _lanes_of(_real(array), _is_complex(value))(array, value), emit
+
+
+@intrinsic
+def pair(_: Any, real: type_of, imag: type_of) -> Any:
+    """The complex number with these parts."""
+    result = _common(real, imag, types.complex64)
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        parts = zip(args, (real, imag), strict=True)
+        return _join(builder, [_parts(context, builder, *part, _real(result))[0] for part in parts])
+
+    return result(real, imag), emit
+
+
+@intrinsic
+def where(_: Any, mask: type_of, chosen: type_of, otherwise: type_of) -> Any:
+    result = _common(chosen, otherwise)
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        yes, no = _convert(context, builder, args[1], chosen, result), _convert(context, builder, args[2], otherwise, result)
+        return _join(builder, [builder.select(args[0], a, b) for a, b in zip(yes, no, strict=True)])
+
+    return result(mask, chosen, otherwise), emit
+
+
+@intrinsic
+def sqrt(_: Any, value: type_of) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        vector, name = args[0].type, f"llvm.sqrt.v{WIDTH}f{value.dtype.bitwidth}"
+        return builder.call(cgutils.get_or_insert_function(builder.module, ir.FunctionType(vector, [vector]), name), args)
+
+    return value(value), emit
+
+
+@intrinsic
+def bits(_: Any, mask: type_of) -> Any:
+    """A mask as an integer whose lowest bit is the first lane: zero if it holds nowhere."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.zext(builder.bitcast(args[0], ir.IntType(WIDTH)), cgutils.intp_t)
+
+    return types.intp(mask), emit
+
+
+@intrinsic
+def lane_numbers(_: Any) -> Any:
+    return Lanes(types.int64)(), lambda *_: _vector(types.int64)(list(range(WIDTH)))
+
+
+@intrinsic
+def differences(_: Any, table: type_of, row: type_of, base: type_of, start: type_of) -> Any:
+    """Bits set where the 32 bytes of `table[row]` from `start` differ from those of `base`."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        array = context.make_array(table)(context, builder, args[0])
+        own = builder.gep(array.data, [builder.mul(args[1], builder.extract_value(array.shape, 1))])
+        chunk = ir.VectorType(cgutils.int8_t, 32).as_pointer()
+        sides = own, _data(context, builder, base, args[2])
+        a, b = (builder.load(builder.bitcast(builder.gep(side, [args[3]]), chunk), align=1) for side in sides)
+        return builder.zext(builder.bitcast(builder.icmp_signed("!=", a, b), cgutils.int32_t), cgutils.intp_t)
+
+    return types.intp(table, types.intp, base, types.intp), emit
+
+
+@infer_getattr
+class _Attributes(AttributeTemplate):
+    key = Lanes
+
+    def resolve_real(self, lanes: Lanes) -> Lanes:
+        return Lanes(_real(lanes))
+
+    resolve_imag = resolve_real
+
+
+lower_getattr(Lanes, "real")(lambda context, builder, kind, value: builder.extract_value(value, 0))
+lower_getattr(Lanes, "imag")(lambda context, builder, kind, value: builder.extract_value(value, 1))
+
+
+def _binary(python_operator: Any, emit: Callable[[Any, list[Any], list[Any]], list[Any]], mask: bool = False) -> None:
+    @type_callable(python_operator)
+    def typer(_: Any) -> Any:
+        def result(left: type_of, right: type_of) -> Lanes | None:
+            if not (isinstance(left, Lanes) or isinstance(right, Lanes)):
+                return None
+            return Mask if mask else _common(left, right)
+
+        return result
+
+    def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        real = _real(_common(*signature.args))
+        left, right = (_parts(context, builder, *side, real) for side in zip(args, signature.args, strict=True))
+        return _join(builder, emit(builder, left, right))
+
+    for kinds in (Lanes, Lanes), (Lanes, types.Number), (types.Number, Lanes):
+        lower_builtin(python_operator, *kinds)(lower)
+
+
+def _unary(python_operator: Any, emit: Callable[[Any, Any], Any]) -> None:
+    type_callable(python_operator)(lambda _: lambda value: value if isinstance(value, Lanes) else None)
+
+    @lower_builtin(python_operator, Lanes)
+    def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        parts = _parts(context, builder, args[0], signature.args[0], _real(signature.args[0]))
+        return _join(builder, [emit(builder, part) for part in parts])
+
+
+def _add(builder: Any, a: list[Any], b: list[Any]) -> list[Any]:
+    return [builder.fadd(x, y, flags=FUSE) for x, y in zip(a, b, strict=False)] + a[len(b) :] + b[len(a) :]
+
+
+def _subtract(builder: Any, a: list[Any], b: list[Any]) -> list[Any]:
+    shared = [builder.fsub(x, y, flags=FUSE) for x, y in zip(a, b, strict=False)]
+    return shared + a[len(b) :] + [builder.fneg(y) for y in b[len(a) :]]
+
+
+def _multiply(builder: Any, a: list[Any], b: list[Any]) -> list[Any]:
+    products = [builder.fmul(x, y, flags=FUSE) for x in a for y in b]
+    if len(products) < 4:
+        return products
+    return [builder.fsub(products[0], products[3], flags=FUSE), builder.fadd(products[1], products[2], flags=FUSE)]
+
+
+def _divide(builder: Any, a: list[Any], b: list[Any]) -> list[Any]:
+    (divisor,) = b
+    return [builder.fdiv(x, divisor) for x in a]
+
+
+def _comparison(symbol: str) -> Callable[[Any, list[Any], list[Any]], list[Any]]:
+    def emit(builder: Any, a: list[Any], b: list[Any]) -> list[Any]:
+        compare = builder.icmp_signed if isinstance(a[0].type.element, ir.IntType) else builder.fcmp_ordered
+        return [compare(symbol, a[0], b[0])]
+
+    return emit
+
+
+for _operators, _emit in (
+    ((operator.add, operator.iadd), _add),
+    ((operator.sub, operator.isub), _subtract),
+    ((operator.mul, operator.imul), _multiply),
+    ((operator.truediv,), _divide),
+    ((operator.and_, operator.iand), lambda builder, a, b: [builder.and_(*a, *b)]),
+    ((operator.or_, operator.ior), lambda builder, a, b: [builder.or_(*a, *b)]),
+):
+    for _operator in _operators:
+        _binary(_operator, _emit)
+for _name, _symbol in {"lt": "<", "le": "<=", "gt": ">", "ge": ">=", "eq": "==", "ne": "!="}.items():
+    _binary(getattr(operator, _name), _comparison(_symbol), mask=True)
+_unary(operator.neg, lambda builder, part: builder.fneg(part))
+_unary(operator.invert, lambda builder, part: builder.not_(part))

@@ -1,0 +1,156 @@
+"""Newton's method on S = V conj(Y V), by angle and relative magnitude.
+
+Mismatches are float64 and decide convergence. The Jacobian only steers, so it may be float32, and
+old factors serve for as long as they gain digits faster than new ones would.
+"""
+
+from numpy import ndarray
+
+from locum.compiled import inline, step
+from locum.grid.solver.arithmetic import Value, add, conj, larger, rotation, squared, times_j
+from locum.grid.solver.block import Controls, Linear, Method, Nodes, Patches
+from locum.grid.solver.controls import distribute, pin_reactive_power, slack_excess
+from locum.grid.solver.circuit import Matrix
+from locum.grid.solver.elimination import Factors, eliminate, substitute
+from locum.grid.solver.lanes import bits, lane_numbers, like, load, pair, sqrt, store, where
+from locum.grid.solver.pattern import Pattern
+
+MOST_STEPS = 30
+MOST_ROUNDS = 100  # of adjusting the controls
+LONGEST_CAREFUL_STEP = 0.4  # radians, or relative change of magnitude
+RUNAWAY = 1e6  # growth of the squared mismatch at which a lane is given up
+
+
+@step
+def mismatch(matrix: Matrix, patches: Patches, pattern: Pattern, nodes: Nodes, missing: ndarray) -> Value:
+    """Store each node's power, and what it lacks of its target. Returns the largest |lack|², or NaN."""
+    worst = total = like(missing, 0.0)
+    for position in range(pattern.size[0]):
+        node = load(pattern.order, position)
+        current = like(nodes.voltage, 0j)
+        for entry in range(matrix.start[node], load(matrix.start, node + 1)):
+            current += load(matrix.value, entry) * load(nodes.voltage, load(matrix.column, entry))
+        patch = patches.first[node]
+        while patch >= 0:
+            current += load(patches.value, patch) * load(nodes.voltage, load(patches.column, patch))
+            patch = load(patches.following, patch)
+        power = load(nodes.voltage, node) * conj(current)
+        store(nodes.power, node, power)
+        lack = like(missing, load(nodes.target, node) - power)
+        lack = pair(lack.real * load(nodes.free_p, node), lack.imag * load(nodes.free_q, node))
+        store(missing, node, lack)
+        worst, total = larger(squared(lack), worst), total + squared(lack)
+    return worst + 0.0 * total
+
+
+@step
+def factorise(matrix: Matrix, patches: Patches, pattern: Pattern, nodes: Nodes, voltage: ndarray, linear: Linear) -> None:
+    """With s = V_i conj(Y_ik V_k): dS_i/dθ_k = -js and dS_i/dln|V_k| = s, plus jS_i and S_i on the diagonal."""
+    for position in range(pattern.size[0]):
+        node = load(pattern.order, position)
+        store(voltage, node, load(nodes.voltage, node))
+    for position in range(pattern.size[0]):
+        node = load(pattern.order, position)
+        own, power = load(voltage, node), like(voltage, load(nodes.power, node))
+        store(linear.row, 2 * node, times_j(power))
+        store(linear.row, 2 * node + 1, power)
+        for entry in range(matrix.start[node], load(matrix.start, node + 1)):
+            column = load(matrix.column, entry)
+            _couple(linear.row, column, own * conj(load(matrix.value, entry) * load(voltage, column)))
+        patch = patches.first[node]
+        while patch >= 0:
+            column = load(patches.column, patch)
+            _couple(linear.row, column, own * conj(like(voltage, load(patches.value, patch)) * load(voltage, column)))
+            patch = load(patches.following, patch)
+        eliminate(pattern, linear.factors, linear.row, node, load(nodes.free_p, node), load(nodes.free_q, node))
+
+
+@inline
+def _couple(row: ndarray, column: int, s: Value) -> None:
+    add(row, 2 * column, -times_j(s))
+    add(row, 2 * column + 1, s)
+
+
+@step
+def advance(pattern: Pattern, voltage: ndarray, steps: ndarray) -> None:
+    for position in range(pattern.size[0]):
+        node = load(pattern.order, position)
+        change = like(voltage, load(steps, node))
+        store(voltage, node, load(voltage, node) * (rotation(0.5 * change.real) * (1.0 + change.imag)))
+
+
+@step
+def damp(pattern: Pattern, matrix: Matrix, steps: ndarray) -> None:
+    """Shorten the step until no magnitude, and no angle between neighbours, moves far."""
+    longest = like(steps, LONGEST_CAREFUL_STEP**2)
+    for position in range(pattern.size[0]):
+        node = load(pattern.order, position)
+        change = load(steps, node)
+        for entry in range(matrix.start[node], load(matrix.start, node + 1)):
+            across = change.real - load(steps, load(matrix.column, entry)).real
+            longest = larger(squared(pair(across, change.imag)), longest)
+    scale = LONGEST_CAREFUL_STEP / sqrt(longest)
+    for position in range(pattern.size[0]):
+        node = load(pattern.order, position)
+        store(steps, node, load(steps, node) * scale)
+
+
+@step
+def solve_ac(
+    matrix: Matrix,
+    patches: Patches,
+    pattern: Pattern,
+    nodes: Nodes,
+    rounded: ndarray,
+    linear: Linear,
+    base_factors: Factors,
+    controls: Controls,
+    alive: ndarray,
+    sharing: Value,
+    method: Method,
+    tune: ndarray,
+) -> tuple[Value, int]:
+    """Returns the lanes that converged, and the number of steps. Lanes that are `sharing` distribute their slack."""
+    goal, steps, is_factored = method.tolerance**2, 0, False
+    base_factors_fit = not method.careful and len(base_factors.inverse_pivot) == 2 * pattern.size[0]
+    converged = alive_lanes = lane_numbers() >= 0
+    last_excess = last_raise = like(nodes.power, 0.0)
+    for _ in range(MOST_ROUNDS):
+        error = mismatch(matrix, patches, pattern, nodes, linear.x)
+        gain, ceiling = error * 0.0, RUNAWAY * (error + 1.0)
+        for _ in range(MOST_STEPS):
+            pending = alive_lanes & (error > goal) & (error < ceiling)
+            if not bits(pending):
+                break
+            if base_factors_fit and steps < tune[0]:
+                substitute(pattern, base_factors, linear.x)
+            else:
+                expected = error
+                for _ in range(int(tune[1])):
+                    expected *= gain
+                if method.careful or not is_factored or bits(pending & (expected > goal)):
+                    factorise(matrix, patches, pattern, nodes, rounded, linear)
+                    is_factored = True
+                    tune[2] += 1
+                substitute(pattern, linear.factors, linear.x)
+            if method.careful:
+                damp(pattern, matrix, linear.x)
+            advance(pattern, nodes.voltage, linear.x)
+            before, error = error, mismatch(matrix, patches, pattern, nodes, linear.x)
+            gain, steps = error / before, steps + 1
+        converged = alive_lanes = alive_lanes & (error <= goal)
+
+        if bits(sharing):
+            excess = slack_excess(pattern, nodes, alive)
+            unbalanced = sharing & converged & (excess * excess > goal)
+            if bits(unbalanced):
+                # A secant step: what is distributed also changes the losses.
+                slope = where(last_raise != 0.0, (last_excess - excess) / last_raise, 1.0)
+                last_raise = where(unbalanced, excess / where((slope > 0.3) & (slope < 3.0), slope, 1.0), 0.0)
+                last_excess, converged = excess, converged & ~unbalanced
+                distribute(pattern, nodes, controls, last_raise)
+                continue
+        if not (method.reactive_limits and pin_reactive_power(pattern, nodes, controls, converged, method.tolerance)):
+            break
+        is_factored, last_raise, converged = False, last_raise * 0.0, converged & ~converged
+    return converged, steps

@@ -1,0 +1,77 @@
+"""Turn a block's topologies into a pattern, and into each lane's difference from the base case's bus matrix."""
+
+from numpy import ndarray
+
+from locum.compiled import inline, step
+from locum.grid.solver.arithmetic import Value
+from locum.grid.solver.block import LineChanges, Patches, Seats
+from locum.grid.solver.circuit import Branches
+from locum.grid.solver.lanes import WIDTH, bits, lane_numbers, like, load, store, where
+from locum.grid.solver.pattern import Pattern, expand
+from locum.grid.solver.two_ports import COEFFICIENTS
+
+
+@step
+def fit_pattern(base: Pattern, seats: Seats, pattern: Pattern) -> None:
+    """Hold the union of the busbars that the lanes use. The last block's pattern often still serves."""
+    n, is_stale = len(seats.busbars), False
+    for bus in range(n):
+        busbars = 2 if bits(load(seats.alive, n + bus) != 0) else 1
+        is_stale |= busbars != seats.busbars[bus]
+        seats.busbars[bus] = busbars
+    if is_stale:
+        expand(base, seats.busbars, pattern)
+
+
+@step
+def change_lines(base: ndarray, changes: LineChanges, rows: ndarray, patches: Patches) -> None:
+    for line in range(len(patches.slot)):
+        patches.slot[line] = -1
+    used = 0
+    for lane in range(WIDTH if len(changes.start) else 0):
+        for change in range(changes.start[rows[0, lane]], changes.start[rows[0, lane] + 1]):
+            line = changes.line[change]
+            if patches.slot[line] < 0:
+                patches.slot[line] = used
+                for k in range(COEFFICIENTS):
+                    store(patches.coefficients, used + k, base[COEFFICIENTS * line + k])
+                used += COEFFICIENTS
+            for k in range(COEFFICIENTS):
+                at, own = patches.slot[line] + k, changes.coefficients[COEFFICIENTS * change + k]
+                store(patches.coefficients, at, where(lane_numbers() == lane, own, load(patches.coefficients, at)))
+
+
+@inline
+def coefficient(base: ndarray, patches: Patches, line: int, k: int) -> Value:
+    slot = load(patches.slot, line)
+    return load(patches.coefficients, slot + k) if slot >= 0 else like(base, load(base, COEFFICIENTS * line + k))
+
+
+@step
+def patch(branches: Branches, closed: ndarray, seats: Seats, patches: Patches, model: int) -> None:
+    """For each line that a lane opens, moves or changes: take it from its base place, and add it where it is."""
+    n, used = len(seats.busbars), 0
+    for node in range(2 * n):
+        patches.first[node] = -1
+    for line in range(len(closed)):
+        at_origin = load(seats.busbar, load(branches.origin_at, line))
+        at_end = load(seats.busbar, load(branches.end_at, line))
+        base = 1 if load(closed, line) else -1
+        if load(patches.slot, line) < 0 and not bits((at_origin != base) | (at_end != base)):
+            continue
+        for origin_side in range(2):
+            for end_side in range(2):
+                is_here = (at_origin == origin_side + 1) & (at_end == end_side + 1)
+                was_here = base == 1 and origin_side + end_side == 0
+                if not (was_here or bits(is_here)):
+                    continue
+                origin, end = branches.origin[line] + n * origin_side, branches.end[line] + n * end_side
+                for k in range(4):
+                    value = where(is_here, coefficient(branches.coefficients, patches, line, 4 * model + k), 0.0)
+                    if was_here:
+                        value -= branches.coefficients[COEFFICIENTS * line + 4 * model + k]
+                    node = origin if k < 2 else end
+                    store(patches.value, used, value)
+                    patches.column[used] = end if k % 2 else origin
+                    patches.following[used], patches.first[node] = patches.first[node], used
+                    used += 1
