@@ -1,7 +1,6 @@
 """Grid files in, `Network` out. Importing this loads neither grid2op, pandapower nor pandas."""
 
 import os
-from pathlib import Path
 from typing import Any
 
 from locum.errors import LocumError
@@ -10,12 +9,15 @@ from locum.grid.readers.checks import checked
 from locum.grid.readers.grid2op.chronics import read_chronics
 from locum.grid.readers.grid2op.environment import read_environment
 from locum.grid.readers.matpower.case import read_case
+from locum.grid.readers.matpower.mat_file import read_mat
 from locum.grid.readers.pandapower.json_file import read_json
 from locum.grid.readers.pandapower.net import convert_net
 from locum.grid.readers.series import Series
 from locum.grid.readers.sources import locate
 
 __all__ = ["Series", "read_network", "read_series"]
+
+FILE_READERS = {".m": read_case, ".mat": read_mat, ".json": read_json}
 
 
 def read_network(source: Any) -> Network:
@@ -26,11 +28,11 @@ def read_network(source: Any) -> Network:
         name = str(source.get("name") or "pandapower net")
         return checked(convert_net(source, name), name)
     path = locate(source)
-    read = read_environment if path.is_dir() else read_json if path.suffix.lower() == ".json" else read_case
+    read = read_environment if path.is_dir() else FILE_READERS[path.suffix.lower()]
     return checked(read(path), path)
 
 
 def read_series(source: Any, network: Network) -> Series | None:
     """The source's load series, in the order of `network`'s elements. Only grid2op environments have one."""
-    path: Path | None = locate(source) if isinstance(source, str | os.PathLike) else None
+    path = locate(source) if isinstance(source, str | os.PathLike) else None
     return read_chronics(path, network) if path and path.is_dir() else None

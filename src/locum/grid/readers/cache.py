@@ -13,6 +13,7 @@ from typing import TypeVar
 from platformdirs import user_cache_path
 
 from locum.grid import network
+from locum.grid.network import Network
 from locum.grid.readers.sources import package_folder, refusing
 
 T = TypeVar("T")
@@ -31,13 +32,19 @@ def cached(
         entry = Path(_digest(subject), _digest(_readers_version(), depends_on, [_stamp(file) for file in files]))
     with suppress(Exception):  # absent or damaged, in whatever way
         return load(root / entry)
-    with suppress(OSError):
-        return _rebuilt(root / entry, build, load)
-    # Mapped files outlive their names, so this folder can go at once.
-    with refusing(f"Cannot convert the {subject}", "Set LOCUM_CACHE to a writable folder with room for it."):  # noqa: SIM117
+    with refusing(f"Cannot convert the {subject}", "Set LOCUM_CACHE to a writable folder with room for it."):
+        with suppress(OSError):
+            return _rebuilt(root / entry, build, load)
+        # Mapped files outlive their names, so this folder can go at once.
         with TemporaryDirectory(prefix="locum-", ignore_cleanup_errors=True) as scratch:
             build(Path(scratch))
             return load(Path(scratch))
+
+
+def cached_network(file: Path, convert: Callable[[Path], None]) -> Network:
+    """The network that `convert` saves at the path it is given."""
+    stored = "network.npz"
+    return cached(f"file {file}", [file], lambda at: convert(at / stored), lambda at: Network.load(at / stored))
 
 
 def _rebuilt(entry: Path, build: Callable[[Path], None], load: Callable[[Path], T]) -> T:

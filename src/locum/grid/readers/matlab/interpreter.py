@@ -35,7 +35,10 @@ def run_file(path: Path, tuples: Constants, scripts: Constants) -> tuple[list[st
 
     Beyond the built-ins it may call `tuples`, functions that return numbers in order, and `scripts`, which define them.
     """
-    text = path.read_text(encoding="utf-8-sig", errors="replace")
+    try:
+        text = path.read_text(encoding="utf-8-sig", errors="replace")
+    except OSError as error:
+        raise LocumError(f"Cannot read {path}: {error.strerror}.") from error
     interpreter = Interpreter(tuples, scripts)
     try:
         program = parse(text)

@@ -3,7 +3,7 @@
 import math
 
 FILE_BYTES = 128 * 2**20
-TOKENS = 1_000_000  # rows of plain numbers or names do not count
+TOKENS = 500_000  # rows of plain numbers or names do not count
 NESTING = 32
 MATRIX_VALUES = 20_000_000
 COMPUTED_VALUES = 200_000_000

@@ -20,7 +20,7 @@ TOKEN = re.compile(
 )
 COMMENT = re.compile(r"%[^\n]*+")
 BLOCK_COMMENT_MARK = re.compile(r"^[ \t]*+%([{}])[ \t]*+$", re.MULTILINE)
-EMPTY_CELL = re.compile(r",[ \t]*+,")
+EMPTY_CELL = re.compile(r"[,;\n][ \t]*+,")
 # Runs of rows are short, so that one odd row sends only its neighbours the slow way.
 NUMBER_ROWS = re.compile(r"(?:[-+.,0-9eEInfNai \t]*+(?:;|(?:%[^\n]*+)?\n)){1,500}+")
 NAME_ROWS = re.compile(r"(?:[ \t]*+'[^'\n]*+';?[ \t]*+\n){1,500}+")
@@ -117,7 +117,7 @@ def without_block_comments(text: str) -> str:
 def _numbers(rows: str) -> ndarray | None:
     rows = COMMENT.sub("", rows)
     lines = rows.replace(";", "\n").replace(",", " ")
-    if lines.isspace() or EMPTY_CELL.search(rows):
+    if lines.isspace() or ("," in rows and EMPTY_CELL.search(f";{rows}")):
         return None
     try:
         return np.loadtxt(lines.split("\n"), ndmin=2, comments=None)

@@ -35,7 +35,7 @@ def read_case(path: Path) -> Network:
         lines = _lines(branch, bus, buses, ids)
         generators = _generators(gen, bus["BUS_TYPE"], buses, ids, notes)
     loads = _loads(bus, buses, ids)
-    labels = BusLabels(ids, bus_names(fields, ids, notes), np.arange(len(ids)))
+    labels = BusLabels(ids, bus_names(fields, ids, notes, path), np.arange(len(ids)))
     layout = Layout.by_substation(lines, generators, loads)
     return Network(path.stem, base_mva.item(), buses, labels, lines, generators, loads, layout, tuple(notes))
 

@@ -16,6 +16,7 @@ UNSUPPORTED = (
 )
 READ = ("version", "baseMVA", "bus", "gen", "branch", "bus_name", "dcline")
 NOT_ELECTRICAL = ("gencost", "dclinecost", "areas", "gentype", "genfuel", "order", "success", "et", "iterations")
+LONGEST_NAME = 200  # every entry of an array of names takes the room of the longest
 DCLINE = {"F_BUS": 1, "T_BUS": 2, "BR_STATUS": 3}
 
 
@@ -34,11 +35,13 @@ def notes_on_extras(fields: dict[str, Any], path: Path) -> list[str]:
     return notes
 
 
-def bus_names(fields: dict[str, Any], ids: ndarray, notes: list[str]) -> ndarray:
+def bus_names(fields: dict[str, Any], ids: ndarray, notes: list[str], path: Path) -> ndarray:
     if "bus_name" not in fields:
         return ids.astype(str)
     names = np.asarray(fields["bus_name"], object).ravel()
     if len(names) != len(ids):
         notes.append(f"Buses go by their numbers, as mpc.bus_name has {len(names)} names for {len(ids)} buses.")
         return ids.astype(str)
+    if any(isinstance(name, str) and len(name) > LONGEST_NAME for name in names):
+        raise LocumError(f"{path}: a name in mpc.bus_name has more than {LONGEST_NAME} characters. Shorten it.")
     return np.array([(isinstance(name, str) and name.strip()) or str(i) for name, i in zip(names, ids, strict=True)])

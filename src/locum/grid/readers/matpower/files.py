@@ -6,18 +6,14 @@ from typing import Any
 from locum.errors import LocumError
 from locum.grid.readers.matlab import limits, run_file
 from locum.grid.readers.matpower.columns import INDEX_FUNCTIONS, SCRIPTS
-from locum.grid.readers.sources import refusing
 
 VERSION_1_OUTPUTS = ("baseMVA", "bus", "gen", "branch")
 
 
 def read_fields(path: Path) -> dict[str, Any]:
-    try:
-        if path.stat().st_size > limits.FILE_BYTES:
-            raise LocumError(f"{path} is larger than the {limits.FILE_BYTES // 2**20} MiB that a case file may take.")
-        return _from_program(path) if path.suffix.lower() == ".m" else _from_binary(path)
-    except OSError as error:
-        raise LocumError(f"Cannot read {path}: {error.strerror}.") from error
+    if path.stat().st_size > limits.FILE_BYTES:
+        raise LocumError(f"{path} is larger than the {limits.FILE_BYTES // 2**20} MiB that a case file may take.")
+    return _from_program(path) if path.suffix.lower() == ".m" else _from_binary(path)
 
 
 def _from_program(path: Path) -> dict[str, Any]:
@@ -33,8 +29,7 @@ def _from_program(path: Path) -> dict[str, Any]:
 def _from_binary(path: Path) -> dict[str, Any]:
     from scipy.io import loadmat
 
-    with refusing(f"{path} is not a readable MAT-file", "Save it again with save('-v7', ...)."):
-        return _from_workspace(loadmat(path, simplify_cells=True))
+    return _from_workspace(loadmat(path, simplify_cells=True))
 
 
 def _from_workspace(variables: dict[str, Any]) -> dict[str, Any]:

@@ -10,7 +10,7 @@ from typing import Any
 
 from locum.errors import LocumError
 from locum.grid.network import Network
-from locum.grid.readers.cache import cached
+from locum.grid.readers.cache import cached_network
 from locum.grid.readers.pandapower.net import convert_net, quietly
 from locum.grid.readers.sources import refusing
 
@@ -19,10 +19,7 @@ PYTHON_OBJECTS = ("controller", "characteristic", "output_writer", "protection",
 
 
 def read_json(path: Path) -> Network:
-    def build(folder: Path) -> None:
-        convert_net(load_net(path), path.stem).save(folder / "network.npz")
-
-    return cached(f"pandapower file {path}", [path], build, lambda folder: Network.load(folder / "network.npz"))
+    return cached_network(path, lambda target: convert_net(load_net(path), path.stem).save(target))
 
 
 def load_net(path: Path) -> Any:
