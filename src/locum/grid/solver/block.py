@@ -9,19 +9,21 @@ from locum.grid.solver.circuit import Circuit
 from locum.grid.solver.elimination import Factors
 from locum.grid.solver.lanes import WIDTH, empty
 from locum.grid.solver.pattern import Pattern, room_for_splits
+from locum.grid.solver.tables import Table
 from locum.grid.solver.two_ports import COEFFICIENTS
 
 CONVERGED, DIVERGED, ISLANDED = 0, 1, 2
 MOST_LABELS = 48
+Columns = tuple[ndarray, ...]
 
 
 class Injections(NamedTuple):
     """Each table is (rows, elements), or has one row that serves all."""
 
-    prod_p: ndarray
-    prod_v: ndarray
-    load_p: ndarray
-    load_q: ndarray
+    prod_p: Table
+    prod_v: Table
+    load_p: Table
+    load_q: Table
 
 
 class Switches(NamedTuple):
@@ -46,8 +48,15 @@ class Start(NamedTuple):
     voltage: ndarray
     phase: ndarray  # voltage over its magnitude
     angle: ndarray
-    factors: Factors  # of its Jacobian, shared by all lanes; empty if it is not a solution
     losses: float
+
+
+class Predictor(NamedTuple):
+    """The base case's linear response, shared by all lanes. Its arrays are empty if there is none."""
+
+    factors: Factors
+    compensation: ndarray  # per line, four blocks
+    severity: ndarray  # per line, its rank by how far its outage moves the voltages
 
 
 class Method(NamedTuple):
@@ -60,8 +69,7 @@ class Method(NamedTuple):
 
 
 class Results(NamedTuple):
-    buffer: ndarray  # bytes that hold every output
-    single: bool  # float32
+    table: Table  # every output, one after the other
     offset: ndarray  # per output, where its first row starts, counted in numbers; -1 if it is not wanted
     status: ndarray
     detail: ndarray  # (rows, 3): iterations, worst bus, load lost
@@ -94,6 +102,7 @@ class Patches(NamedTuple):
     following: ndarray
     column: ndarray
     value: ndarray
+    touched: ndarray  # the lines that have entries, then -1
     slot: ndarray  # per line, its place in `coefficients` if a lane changes its parameters, else -1
     coefficients: ndarray
 
@@ -137,14 +146,15 @@ class Block(NamedTuple):
     ac: Linear
     rounded: ndarray  # voltages in the precision of the Jacobian
     dc: Linear
+    columns: Columns  # on their way from or to a table
 
 
 def allocate(circuit: Circuit, precise: bool) -> Block:
     """`precise` keeps the Jacobian in float64. Mismatches always are."""
-    nodes, lines, positions = 2 * len(circuit.kv), len(circuit.branches.origin), len(circuit.switching.base)
+    nodes, lines, positions = 2 * len(circuit.kv), len(circuit.branches.ends[0].bus), len(circuit.switching.base)
     real, jacobian = (np.float64, np.complex128) if precise else (np.float32, np.complex64)
     pattern = room_for_splits(circuit.pattern)
-    entries, patches = len(pattern.lower.column), 16 * lines
+    entries, patches, widest = len(pattern.lower.column), 16 * lines, max(positions, len(circuit.labelled))
 
     def linear(size: int, dtype: type) -> Linear:
         factors = Factors(*(empty(size * count, dtype) for count in (entries, nodes, entries)))
@@ -166,7 +176,7 @@ def allocate(circuit: Circuit, precise: bool) -> Block:
         Patches(
             *indices(nodes, patches, patches),
             empty(patches, complex),
-            *indices(lines),
+            *indices(lines + 1, lines),
             empty(COEFFICIENTS * lines, complex),
         ),
         Nodes(*(empty(nodes, dtype) for dtype in (complex, complex, complex, real, real, float, float))),
@@ -174,4 +184,5 @@ def allocate(circuit: Circuit, precise: bool) -> Block:
         linear(2, jacobian),
         empty(nodes, jacobian),
         linear(1, float),
+        tuple(empty(widest, float) for _ in range(4)),
     )

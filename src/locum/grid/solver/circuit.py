@@ -23,13 +23,19 @@ class Matrix(NamedTuple):
     value: ndarray
 
 
+class Ends(NamedTuple):
+    """The origins of the lines, or their other ends."""
+
+    bus: ndarray
+    at: ndarray  # position in `topo_vect`
+    base_amperes: ndarray
+    per_current_limit: ndarray  # one over the limit, in per unit
+
+
 class Branches(NamedTuple):
-    origin: ndarray
-    end: ndarray
-    origin_at: ndarray  # position in `topo_vect`
-    end_at: ndarray
+    ends: tuple[Ends, Ends]
     coefficients: ndarray  # flat, from `two_ports`
-    rating: ndarray  # (lines, 3): one over the limits on current at each end and on apparent power, in per unit
+    per_power_limit: ndarray
 
 
 class Units(NamedTuple):
@@ -60,7 +66,8 @@ class Switching(NamedTuple):
 
 class Circuit(NamedTuple):
     base_mva: float
-    kv: ndarray
+    kv: ndarray  # per bus: what turns its magnitude, and its angle, into the user's units
+    degrees: ndarray
     labelled: ndarray  # the bus behind each of the user's ids
     pattern: Pattern
     ac: Matrix
@@ -82,16 +89,13 @@ def lay_out(network: Network) -> tuple[Circuit, ndarray]:
     ac = _matrix(origin[closed], end[closed], coefficients[closed, :4], shunt)
     dc = _matrix(origin[closed], end[closed], coefficients[closed, 4:], 1j * shunt.real)
     base_a = 1000 * network.base_mva / (np.sqrt(3) * buses.kv)
-    rating = base_a[lines.origin] / lines.limit_a_or, base_a[lines.end] / lines.limit_a_ex
-    branches = Branches(
-        *map(_index, (origin, end, layout.line_or, layout.line_ex)),
-        coefficients.ravel(),
-        np.stack([*rating, network.base_mva / lines.limit_mva], axis=1),
-    )
+    sides = (lines.origin, layout.line_or, lines.limit_a_or), (lines.end, layout.line_ex, lines.limit_a_ex)
+    origins, others = (Ends(_index(rank[bus]), _index(at), base_a[bus], base_a[bus] / limit) for bus, at, limit in sides)
+    branches = Branches((origins, others), coefficients.ravel(), network.base_mva / lines.limit_mva)
     labelled = _index(rank[network.labels.bus])
     units, switching = _units(network, rank), _switching(network, rank)
     kv = buses.kv[ranked].astype(float)
-    return Circuit(float(network.base_mva), kv, labelled, pattern, ac, dc, branches, units, switching), rank
+    return Circuit(float(network.base_mva), kv, np.degrees(np.ones_like(kv)), labelled, pattern, ac, dc, branches, units, switching), rank
 
 
 def _index(values: ndarray) -> ndarray:

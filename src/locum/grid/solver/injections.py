@@ -6,10 +6,11 @@ from numpy import ndarray
 
 from locum.compiled import inline, step
 from locum.grid.solver.arithmetic import Value, add
-from locum.grid.solver.block import Injections, Nodes, Seats, Start
+from locum.grid.solver.block import Columns, Injections, Nodes, Seats, Start
 from locum.grid.solver.circuit import Units
-from locum.grid.solver.lanes import WIDTH, gather, load, pair, store, where
+from locum.grid.solver.lanes import WIDTH, load, pair, store, where
 from locum.grid.solver.pattern import Pattern
+from locum.grid.solver.tables import read_rows
 
 
 @inline
@@ -31,9 +32,9 @@ def value_at(array: ndarray, seats: Seats, bus: int, position: int) -> Value:
 
 @step
 def inject(
-    units: Units, kv: ndarray, base_mva: float, given: Injections, start: Start, seats: Seats, pattern: Pattern, nodes: Nodes
+    units: Units, kv: ndarray, base_mva: float, given: Injections, start: Start, seats: Seats, pattern: Pattern, nodes: Nodes, columns: Columns
 ) -> None:
-    n, rows, per_unit = len(kv), load(seats.row, 0), 1.0 / base_mva
+    n, per_unit, first, second = len(kv), 1.0 / base_mva, columns[0], columns[1]
     for position in range(pattern.size[0]):
         node = load(pattern.order, position)
         alive = load(seats.alive, node) != 0
@@ -43,14 +44,18 @@ def inject(
         store(nodes.free_p, node, alive)
         store(nodes.free_q, node, alive)
 
+    read_rows(given.load_p, len(units.load_bus), seats.row, first)
+    read_rows(given.load_q, len(units.load_bus), seats.row, second)
     for k in range(len(units.load_bus)):
-        demand = pair(gather(given.load_p, rows, k), gather(given.load_q, rows, k))
+        demand = pair(load(first, k), load(second, k))
         add_at(nodes.target, seats, load(units.load_bus, k), load(units.load_at, k), demand * -per_unit)
 
+    read_rows(given.prod_p, len(units.bus), seats.row, first)
+    read_rows(given.prod_v, len(units.bus), seats.row, second)
     for k in range(len(units.bus)):
         bus, at = load(units.bus, k), load(units.at, k)
-        set_point = gather(given.prod_v, rows, k) * (1.0 / kv[bus])
-        supply = pair(gather(given.prod_p, rows, k) * per_unit + 0.0 * set_point, load(units.fixed_q, k))
+        set_point = load(second, k) * (1.0 / kv[bus])
+        supply = pair(load(first, k) * per_unit + 0.0 * set_point, load(units.fixed_q, k))
         add_at(nodes.target, seats, bus, at, supply)
         for side in range(seats.busbars[bus] if units.regulates[k] else 0):
             node, holds = bus + n * side, load(seats.busbar, at) == side + 1

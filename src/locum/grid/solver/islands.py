@@ -7,6 +7,7 @@ from locum.grid.network import DISCONNECTED
 from locum.grid.solver.block import MOST_LABELS, Search, Seats
 from locum.grid.solver.circuit import IDLE, Branches, Switching, Units
 from locum.grid.solver.cuts import are_independent
+from locum.grid.solver.tables import Table, entry
 
 
 @step
@@ -72,10 +73,10 @@ def first_cut_off(
     for bus in range(n):
         if switching.in_service[bus] and not members[n + bus]:
             members[bus] = 1
-    for line in range(len(branches.origin)):
-        if busbar[branches.origin_at[line], lane] != DISCONNECTED:
-            a = _root(parent, _node(switching, busbar, lane, branches.origin_at[line]))
-            b = _root(parent, _node(switching, busbar, lane, branches.end_at[line]))
+    for line in range(len(branches.ends[0].bus)):
+        if busbar[branches.ends[0].at[line], lane] != DISCONNECTED:
+            a = _root(parent, _node(switching, busbar, lane, branches.ends[0].at[line]))
+            b = _root(parent, _node(switching, busbar, lane, branches.ends[1].at[line]))
             if a != b:
                 small, large = (a, b) if members[a] < members[b] else (b, a)
                 parent[small] = large
@@ -108,13 +109,13 @@ def _acting_slack(switching: Switching, units: Units, busbar: ndarray, lane: int
 
 
 @step
-def shed(switching: Switching, units: Units, seats: Seats, lane: int, load_p: ndarray, row: int) -> float:
+def shed(switching: Switching, units: Units, seats: Seats, lane: int, load_p: Table, row: int) -> float:
     """Disconnect whatever stands on a dead busbar, and return the load lost, in MW."""
     busbar, lost = seats.busbar, 0.0
     for load in range(len(units.load_at)):
         position = units.load_at[load]
         if busbar[position, lane] != DISCONNECTED and not seats.alive[_node(switching, busbar, lane, position), lane]:
-            lost += load_p[min(row, len(load_p) - 1), load]
+            lost += entry(load_p, len(units.load_at), row, load)
     for position in range(len(switching.base)):
         if busbar[position, lane] != DISCONNECTED and not seats.alive[_node(switching, busbar, lane, position), lane]:
             busbar[position, lane] = DISCONNECTED

@@ -13,6 +13,7 @@ from locum.grid.solver.block import (
     Injections,
     LineChanges,
     Method,
+    Predictor,
     Results,
     Start,
     Switches,
@@ -23,6 +24,7 @@ from locum.grid.solver.injections import inject
 from locum.grid.solver.lanes import WIDTH, bits, lane_numbers, like, load, where
 from locum.grid.solver.patches import change_lines, fit_pattern, patch
 from locum.grid.solver.pattern import Pattern
+from locum.grid.solver.predictor import predict_step
 from locum.grid.solver.two_ports import AC, DC
 
 # Zero voltage at an unloaded bus also balances the power equations. Below the first figure a row is
@@ -35,6 +37,7 @@ DC_TOLERANCE = 1e-6  # one direct solve; only a singular matrix misses it
 def solve_rows(
     circuit: Circuit,
     start: Start,
+    predictor: Predictor,
     block: Block,
     given: Injections,
     switches: Switches,
@@ -65,7 +68,7 @@ def solve_rows(
         if lane == WIDTH or (lane > 0 and k == len(rows) - 1):
             if lane < WIDTH:
                 seating.repeat_first(seats, lane)
-            converged, steps = _solve_block(circuit, start, block, given, changes, method, out, tune)
+            converged, steps = _solve_block(circuit, start, predictor, block, given, changes, method, out, tune)
             solved += _record(block.pattern, block.ac.x, seats.row, lane, converged, steps, out)
             lane = 0
             seating.vacate(switching, units.slacks, seats, lane)
@@ -82,14 +85,15 @@ def _has_slack(slacks: ndarray, lane: int) -> bool:
 
 @inline
 def _solve_block(
-    circuit: Circuit, start: Start, block: Block, given: Injections, changes: LineChanges, method: Method, out: Results, tune: ndarray
+    circuit: Circuit, start: Start,
+    predictor: Predictor, block: Block, given: Injections, changes: LineChanges, method: Method, out: Results, tune: ndarray
 ) -> tuple[int, int]:
     """Returns the lanes that converged, as bits, and the number of steps taken."""
     seats, pattern, patches, nodes, shares = block.seats, block.pattern, block.patches, block.nodes, block.controls
     branches, units, closed, weights = circuit.branches, circuit.units, circuit.switching.base_closed, method.slack_weights
     fit_pattern(circuit.pattern, seats, pattern)
     change_lines(branches.coefficients, changes, seats.row, patches)
-    inject(units, circuit.kv, circuit.base_mva, given, start, seats, pattern, nodes)
+    inject(units, circuit.kv, circuit.base_mva, given, start, seats, pattern, nodes, block.columns)
     if len(weights) or method.reactive_limits or outputs.wants(out, outputs.PROD_Q, 1):
         controls.total_controls(units, weights, seats, pattern, shares)
     sharing = lane_numbers() < 0
@@ -105,17 +109,19 @@ def _solve_block(
         if method.careful:
             start_from_dc(start.voltage, start.phase, pattern, nodes)
         patch(branches, closed, seats, patches, AC)
+        predicted = not method.careful and len(predictor.factors.inverse_pivot) == 2 * pattern.size[0]
+        for _ in range(int(tune[0]) if predicted else 0):
+            newton.mismatch(circuit.ac, patches, pattern, nodes, block.ac.x, False)
+            predict_step(predictor, branches, patches.touched, seats, pattern, nodes, block.ac.x)
+            newton.advance(pattern, nodes.voltage, block.ac.x)
+        keep_power = len(weights) > 0 or method.reactive_limits or outputs.wants(out, outputs.PROD_P, 2)
         converged, steps = newton.solve_ac(
-            circuit.ac, patches, pattern, nodes, block.rounded, block.ac, start.factors, shares, seats.alive, sharing, method, tune
+            circuit.ac, patches, pattern, nodes, block.rounded, block.ac, predicted, keep_power, shares, seats.alive, sharing, method, tune
         )
-        with_angles = outputs.wants(out, outputs.THETA, 2) or outputs.wants(out, outputs.VA, 1)
-        lowest = outputs.to_polar(pattern, seats.alive, nodes, with_angles)
-        converged &= lowest > (COLLAPSED_PU if method.careful else DOUBTFUL_PU)
+        lowest = outputs.to_polar(pattern, seats.alive, nodes, out)
+        converged &= lowest > (COLLAPSED_PU if method.careful else DOUBTFUL_PU) ** 2
 
-    overturned = outputs.write_lines(branches, circuit.kv, circuit.base_mva, method.dc, seats, patches, nodes, out)
-    outputs.write_buses(circuit.labelled, seats, nodes.magnitude, 1.0, out, outputs.VM)
-    outputs.write_buses(circuit.labelled, seats, nodes.angle, outputs.DEGREES, out, outputs.VA)
-    outputs.write_units(units, circuit.kv, circuit.base_mva, method.dc, given.prod_p, weights, seats, nodes, shares, out)
+    overturned = outputs.write_outputs(circuit, block, method, given.prod_p, out)
     return bits(converged if method.careful else converged & ~overturned), steps
 
 

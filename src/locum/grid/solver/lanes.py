@@ -16,6 +16,7 @@ from numba.core.typing.templates import AttributeTemplate, infer_getattr
 from numba.extending import intrinsic, lower_builtin, lower_getattr, models, register_model, type_callable
 
 WIDTH = 8
+TILE = 4
 FUSE = ("contract",)  # fused multiply-add, and no other liberty: NaN must propagate
 type_of = Any  # what numba hands to a typing function: the type of an argument, not its value
 
@@ -137,39 +138,47 @@ def store(_: Any, array: type_of, index: type_of, value: type_of) -> Any:
     return types.none(array, types.intp, value), emit
 
 
-@intrinsic
-def gather(_: Any, table: type_of, rows: type_of, column: type_of) -> Any:
-    """`table[row, column]` for each lane's row. A table of one row serves them all."""
+def _transposed(builder: Any, vectors: list[Any]) -> list[Any]:
+    """Of a 4 x 4 matrix, by the shuffles that processors have."""
 
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        array = context.make_array(table)(context, builder, args[0])
-        height, width = cgutils.unpack_tuple(builder, array.shape)
-        stride = builder.select(builder.icmp_signed("==", height, height.type(1)), width.type(0), width)
-        vector = _vector(table.dtype)(None)
-        for lane in map(cgutils.int32_t, range(WIDTH)):
-            row = builder.gep(array.data, [builder.mul(builder.extract_element(args[1], lane), stride)])
-            vector = builder.insert_element(vector, builder.load(builder.gep(row, [args[2]])), lane)
-        return vector
+    def shuffle(a: Any, b: Any, order: list[int]) -> Any:
+        return builder.shuffle_vector(a, b, ir.VectorType(cgutils.int32_t, TILE)(order))
 
-    return Lanes(table.dtype)(table, rows, types.intp), emit
+    halves = [shuffle(vectors[k], vectors[k + 2], order) for order in ([0, 1, 4, 5], [2, 3, 6, 7]) for k in range(2)]
+    return [shuffle(halves[k], halves[k + 1], order) for k in (0, 2) for order in ([0, 4, 2, 6], [1, 5, 3, 7])]
 
 
-@intrinsic
-def scatter(_: Any, buffer: type_of, single: type_of, rows: type_of, width: type_of, at: type_of, value: type_of) -> Any:
-    """Write number `at + row * width` of a byte buffer, as float32 if `single` and else as float64."""
+def _tile_mover(inwards: bool) -> Any:
+    @intrinsic
+    def move(_: Any, table: type_of, starts: type_of, column: type_of, lanes: type_of) -> Any:
+        def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+            def address(kind: type_of, array: Any, *offsets: Any) -> Any:
+                at = _data(context, builder, kind, array)
+                for offset in offsets:
+                    at = builder.gep(at, [offset])
+                return builder.bitcast(at, ir.VectorType(_vector(kind.dtype).element, TILE).as_pointer())
 
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        with builder.if_else(args[1]) as branches:
-            for branch, real in zip(branches, (types.float32, types.float64), strict=True):
-                with branch:
-                    (vector,) = _parts(context, builder, args[5], value, real)
-                    numbers = builder.bitcast(_data(context, builder, buffer, args[0]), vector.type.element.as_pointer())
-                    for lane in map(cgutils.int32_t, range(WIDTH)):
-                        offset = builder.mul(builder.extract_element(args[2], lane), args[3])
-                        address = builder.gep(builder.gep(numbers, [args[4]]), [offset])
-                        builder.store(builder.extract_element(vector, lane), address)
+            number, wide = args[2].type, ir.VectorType(ir.DoubleType(), TILE)
+            for first in range(0, WIDTH, TILE):
+                rows = [builder.extract_element(args[1], cgutils.int32_t(first + k)) for k in range(TILE)]
+                in_table = [address(table, args[0], row, args[2]) for row in rows]
+                item = builder.mul(args[2], number(WIDTH))
+                in_lanes = [address(lanes, args[3], item, number(k * WIDTH + first)) for k in range(TILE)]
+                sources, targets = (in_table, in_lanes) if inwards else (in_lanes, in_table)
+                tile = _transposed(builder, [builder.load(at, align=1) for at in sources])
+                for vector, at in zip(tile, targets, strict=True):
+                    if table.dtype == types.float32:
+                        narrow = ir.VectorType(ir.FloatType(), TILE)
+                        vector = builder.fpext(vector, wide) if inwards else builder.fptrunc(vector, narrow)
+                    builder.store(vector, at, align=1)
 
-    return types.none(buffer, types.boolean, rows, types.intp, types.intp, value), emit
+        return types.none(table, starts, types.intp, lanes), emit
+
+    return move
+
+
+# Move TILE columns, from `column` on, between a float64 work array and the rows at `starts` of a flat table.
+tile_in, tile_out = _tile_mover(inwards=True), _tile_mover(inwards=False)
 
 
 @intrinsic
@@ -286,7 +295,13 @@ def _unary(python_operator: Any, emit: Callable[[Any, Any], Any]) -> None:
         return _join(builder, [emit(builder, part) for part in parts])
 
 
+def _is_integer(parts: list[Any]) -> bool:
+    return isinstance(parts[0].type.element, ir.IntType)
+
+
 def _add(builder: Any, a: list[Any], b: list[Any]) -> list[Any]:
+    if _is_integer(a):
+        return [builder.add(*a, *b)]
     return [builder.fadd(x, y, flags=FUSE) for x, y in zip(a, b, strict=False)] + a[len(b) :] + b[len(a) :]
 
 
@@ -296,6 +311,8 @@ def _subtract(builder: Any, a: list[Any], b: list[Any]) -> list[Any]:
 
 
 def _multiply(builder: Any, a: list[Any], b: list[Any]) -> list[Any]:
+    if _is_integer(a):
+        return [builder.mul(*a, *b)]
     products = [builder.fmul(x, y, flags=FUSE) for x in a for y in b]
     if len(products) < 4:
         return products
@@ -309,7 +326,7 @@ def _divide(builder: Any, a: list[Any], b: list[Any]) -> list[Any]:
 
 def _comparison(symbol: str) -> Callable[[Any, list[Any], list[Any]], list[Any]]:
     def emit(builder: Any, a: list[Any], b: list[Any]) -> list[Any]:
-        compare = builder.icmp_signed if isinstance(a[0].type.element, ir.IntType) else builder.fcmp_ordered
+        compare = builder.icmp_signed if _is_integer(a) else builder.fcmp_ordered
         return [compare(symbol, a[0], b[0])]
 
     return emit

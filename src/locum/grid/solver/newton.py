@@ -22,7 +22,7 @@ RUNAWAY = 1e6  # growth of the squared mismatch at which a lane is given up
 
 
 @step
-def mismatch(matrix: Matrix, patches: Patches, pattern: Pattern, nodes: Nodes, missing: ndarray) -> Value:
+def mismatch(matrix: Matrix, patches: Patches, pattern: Pattern, nodes: Nodes, missing: ndarray, keep_power: bool) -> Value:
     """Store each node's power, and what it lacks of its target. Returns the largest |lack|², or NaN."""
     worst = total = like(missing, 0.0)
     for position in range(pattern.size[0]):
@@ -35,7 +35,8 @@ def mismatch(matrix: Matrix, patches: Patches, pattern: Pattern, nodes: Nodes, m
             current += load(patches.value, patch) * load(nodes.voltage, load(patches.column, patch))
             patch = load(patches.following, patch)
         power = load(nodes.voltage, node) * conj(current)
-        store(nodes.power, node, power)
+        if keep_power:
+            store(nodes.power, node, power)
         lack = like(missing, load(nodes.target, node) - power)
         lack = pair(lack.real * load(nodes.free_p, node), lack.imag * load(nodes.free_q, node))
         store(missing, node, lack)
@@ -51,24 +52,24 @@ def factorise(matrix: Matrix, patches: Patches, pattern: Pattern, nodes: Nodes, 
         store(voltage, node, load(nodes.voltage, node))
     for position in range(pattern.size[0]):
         node = load(pattern.order, position)
-        own, power = load(voltage, node), like(voltage, load(nodes.power, node))
-        store(linear.row, 2 * node, times_j(power))
-        store(linear.row, 2 * node + 1, power)
+        own, power = load(voltage, node), like(voltage, 0j)
         for entry in range(matrix.start[node], load(matrix.start, node + 1)):
-            column = load(matrix.column, entry)
-            _couple(linear.row, column, own * conj(load(matrix.value, entry) * load(voltage, column)))
+            power += _couple(linear.row, own, load(matrix.value, entry), voltage, load(matrix.column, entry))
         patch = patches.first[node]
         while patch >= 0:
-            column = load(patches.column, patch)
-            _couple(linear.row, column, own * conj(like(voltage, load(patches.value, patch)) * load(voltage, column)))
+            power += _couple(linear.row, own, like(voltage, load(patches.value, patch)), voltage, load(patches.column, patch))
             patch = load(patches.following, patch)
+        add(linear.row, 2 * node, times_j(power))
+        add(linear.row, 2 * node + 1, power)
         eliminate(pattern, linear.factors, linear.row, node, load(nodes.free_p, node), load(nodes.free_q, node))
 
 
 @inline
-def _couple(row: ndarray, column: int, s: Value) -> None:
+def _couple(row: ndarray, own: Value, admittance: Value, voltage: ndarray, column: int) -> Value:
+    s = own * conj(admittance * load(voltage, column))
     add(row, 2 * column, -times_j(s))
     add(row, 2 * column + 1, s)
+    return s
 
 
 @step
@@ -103,7 +104,8 @@ def solve_ac(
     nodes: Nodes,
     rounded: ndarray,
     linear: Linear,
-    base_factors: Factors,
+    predicted: bool,
+    keep_power: bool,
     controls: Controls,
     alive: ndarray,
     sharing: Value,
@@ -112,31 +114,27 @@ def solve_ac(
 ) -> tuple[Value, int]:
     """Returns the lanes that converged, and the number of steps. Lanes that are `sharing` distribute their slack."""
     goal, steps, is_factored = method.tolerance**2, 0, False
-    base_factors_fit = not method.careful and len(base_factors.inverse_pivot) == 2 * pattern.size[0]
     converged = alive_lanes = lane_numbers() >= 0
     last_excess = last_raise = like(nodes.power, 0.0)
     for _ in range(MOST_ROUNDS):
-        error = mismatch(matrix, patches, pattern, nodes, linear.x)
+        error = mismatch(matrix, patches, pattern, nodes, linear.x, keep_power)
         gain, ceiling = error * 0.0, RUNAWAY * (error + 1.0)
         for _ in range(MOST_STEPS):
             pending = alive_lanes & (error > goal) & (error < ceiling)
-            if not bits(pending):
+            if not bits(pending) and (steps or predicted):
                 break
-            if base_factors_fit and steps < tune[0]:
-                substitute(pattern, base_factors, linear.x)
-            else:
-                expected = error
-                for _ in range(int(tune[1])):
-                    expected *= gain
-                if method.careful or not is_factored or bits(pending & (expected > goal)):
-                    factorise(matrix, patches, pattern, nodes, rounded, linear)
-                    is_factored = True
-                    tune[2] += 1
-                substitute(pattern, linear.factors, linear.x)
+            expected = error
+            for _ in range(int(tune[1])):
+                expected *= gain
+            if method.careful or not is_factored or bits(pending & (expected > goal)):
+                factorise(matrix, patches, pattern, nodes, rounded, linear)
+                is_factored = True
+                tune[2] += 1
+            substitute(pattern, linear.factors, linear.x)
             if method.careful:
                 damp(pattern, matrix, linear.x)
             advance(pattern, nodes.voltage, linear.x)
-            before, error = error, mismatch(matrix, patches, pattern, nodes, linear.x)
+            before, error = error, mismatch(matrix, patches, pattern, nodes, linear.x, keep_power)
             gain, steps = error / before, steps + 1
         converged = alive_lanes = alive_lanes & (error <= goal)
 

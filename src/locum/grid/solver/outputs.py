@@ -6,20 +6,20 @@ from numpy import ndarray
 
 from locum.compiled import inline, step
 from locum.grid.solver.arithmetic import Value, argument, conj, larger, squared
-from locum.grid.solver.block import Controls, Nodes, Patches, Results, Seats
-from locum.grid.solver.circuit import Branches, Units
+from locum.grid.solver.block import Block, Columns, Controls, Method, Nodes, Patches, Results, Seats
+from locum.grid.solver.circuit import Branches, Circuit, Units
 from locum.grid.solver.controls import regulated_q
 from locum.grid.solver.injections import value_at
-from locum.grid.solver.lanes import gather, lane_numbers, like, load, pair, scatter, sqrt, where
+from locum.grid.solver.lanes import lane_numbers, like, load, pair, sqrt, where
 from locum.grid.solver.lanes import store
 from locum.grid.solver.patches import coefficient
 from locum.grid.solver.pattern import Pattern
 from locum.grid.solver.two_ports import DC
+from locum.grid.solver.tables import Table, read_rows, write_rows
 
 LINE_OUTPUTS = ("a_or", "a_ex", "p_or", "p_ex", "q_or", "q_ex", "v_or", "v_ex", "theta_or", "theta_ex", "loading")
 OUTPUTS = (*LINE_OUTPUTS, "vm_pu", "va_deg", "prod_p", "prod_q", "load_v")
 A, P, Q, V, THETA, LOADING, VM, VA, PROD_P, PROD_Q, LOAD_V = 0, 2, 4, 6, 8, 10, 11, 12, 13, 14, 15
-DEGREES = 180 / math.pi
 
 
 @inline
@@ -30,118 +30,141 @@ def wants(out: Results, first: int, count: int) -> bool:
     return False
 
 
+@inline
+def _write(out: Results, output: int, width: int, seats: Seats, lanes: ndarray) -> None:
+    if out.offset[output] >= 0:
+        write_rows(out.table, out.offset[output], width, seats.row, lanes)
+
+
 @step
-def to_polar(pattern: Pattern, alive: ndarray, nodes: Nodes, with_angles: bool) -> Value:
-    """Returns the lowest magnitude."""
+def to_polar(pattern: Pattern, alive: ndarray, nodes: Nodes, out: Results) -> Value:
+    """Magnitudes and angles, if an output needs them. Returns the square of the lowest magnitude."""
+    with_angles = wants(out, THETA, 2) or wants(out, VA, 1)
+    with_magnitudes = with_angles or wants(out, V, 2) or wants(out, VM, 1) or wants(out, LOAD_V, 1)
     lowest = like(nodes.magnitude, 1.0)
     for position in range(pattern.size[0]):
         node = load(pattern.order, position)
         voltage = load(nodes.voltage, node)
-        magnitude = sqrt(squared(voltage))
-        store(nodes.magnitude, node, magnitude)
-        lowest = where((magnitude < lowest) & (load(alive, node) != 0), magnitude, lowest)
+        lowest = where((squared(voltage) < lowest) & (load(alive, node) != 0), squared(voltage), lowest)
+        if with_magnitudes:
+            store(nodes.magnitude, node, sqrt(squared(voltage)))
         if with_angles:
-            store(nodes.angle, node, argument(voltage, magnitude))
+            store(nodes.angle, node, argument(voltage, load(nodes.magnitude, node)))
     return lowest
 
 
 @step
-def write_lines(
-    branches: Branches, kv: ndarray, base_mva: float, dc: bool, seats: Seats, patches: Patches, nodes: Nodes, out: Results
+def write_flows(
+    branches: Branches, base_mva: float, dc: bool, seats: Seats, patches: Patches, nodes: Nodes, columns: Columns, out: Results
 ) -> Value:
     """Returns the lanes in which some line has over 90° across its impedance: the mark of a spurious solution."""
-    rows, lines, y = load(seats.row, 0), len(branches.origin), branches.coefficients
-    overturned, with_powers, with_voltages = lane_numbers() < 0, wants(out, P, 4), wants(out, V, 4)
-    for line in range(lines):
-        origin, origin_at = load(branches.origin, line), load(branches.origin_at, line)
-        end, end_at = load(branches.end, line), load(branches.end_at, line)
-        closed = load(seats.busbar, origin_at) > 0
-        if dc:
-            b = coefficient(y, patches, line, 4 * DC)
-            across = value_at(nodes.angle, seats, origin, origin_at) - value_at(nodes.angle, seats, end, end_at)
-            v_or = pair(value_at(nodes.magnitude, seats, origin, origin_at), 0.0)
-            v_ex = pair(value_at(nodes.magnitude, seats, end, end_at), 0.0)
-            flow = b.real * across + b.imag
-            i_or, i_ex = pair(flow / v_or.real, 0.0), pair(-flow / v_ex.real, 0.0)
-        else:
-            v_or, v_ex = value_at(nodes.voltage, seats, origin, origin_at), value_at(nodes.voltage, seats, end, end_at)
-            own, mutual = coefficient(y, patches, line, 0) * v_or, coefficient(y, patches, line, 1) * v_ex
-            overturned |= closed & ((own * conj(mutual)).real > 0.0)
-            i_or, i_ex = own + mutual, coefficient(y, patches, line, 2) * v_or + coefficient(y, patches, line, 3) * v_ex
-
-        for side in range(2):
-            bus, at, voltage, current = (end, end_at, v_ex, i_ex) if side else (origin, origin_at, v_or, i_or)
-            if out.offset[A + side] >= 0:
-                base_amperes = 1000 / math.sqrt(3) * base_mva / kv[bus]
-                _put(out, A + side, rows, lines, line, closed, sqrt(squared(current)) * base_amperes)
+    y, overturned = branches.coefficients, lane_numbers() < 0
+    with_powers, with_loading = wants(out, P, 4), wants(out, LOADING, 1)
+    amperes, active, reactive, loading = columns
+    for side in range(2 if wants(out, A + 1, 1) or with_powers or with_loading else 1):
+        near, far, with_amperes = branches.ends[side], branches.ends[1 - side], wants(out, A + side, 1)
+        for line in range(len(near.bus)):
+            bus, at, other, other_at = load(near.bus, line), load(near.at, line), load(far.bus, line), load(far.at, line)
+            closed = load(seats.busbar, at) > 0
+            if dc:
+                b = coefficient(y, patches, line, 4 * DC + 3 * side)
+                across = value_at(nodes.angle, seats, bus, at) - value_at(nodes.angle, seats, other, other_at)
+                voltage = pair(value_at(nodes.magnitude, seats, bus, at), 0.0)
+                current = pair((b.real * across + b.imag) / voltage.real, 0.0)
+            else:
+                voltage = value_at(nodes.voltage, seats, bus, at)
+                own = coefficient(y, patches, line, 3 * side) * voltage
+                mutual = coefficient(y, patches, line, 1 + side) * value_at(nodes.voltage, seats, other, other_at)
+                overturned |= closed & ((own * conj(mutual)).real > 0.0)
+                current = own + mutual
+            if with_amperes:
+                store(amperes, line, where(closed, sqrt(squared(current)) * load(near.base_amperes, line), 0.0))
             if with_powers:
-                power = voltage * conj(current) * base_mva
-                _put(out, P + side, rows, lines, line, closed, power.real)
-                _put(out, Q + side, rows, lines, line, closed, power.imag)
-            if with_voltages:
-                _put(out, V + side, rows, lines, line, closed, value_at(nodes.magnitude, seats, bus, at) * kv[bus])
-                _put(out, THETA + side, rows, lines, line, closed, value_at(nodes.angle, seats, bus, at) * DEGREES)
-        if out.offset[LOADING] >= 0:
-            by_origin, by_end, by_power = branches.rating[line, 0], branches.rating[line, 1], branches.rating[line, 2]
-            at_origin = squared(i_or) * larger(squared(v_or) * by_power**2, by_origin**2)
-            at_end = squared(i_ex) * larger(squared(v_ex) * by_power**2, by_end**2)
-            _put(out, LOADING, rows, lines, line, closed, sqrt(larger(at_origin, at_end)))
+                power = where(closed, voltage * conj(current) * base_mva, 0.0)
+                store(active, line, power.real)
+                store(reactive, line, power.imag)
+            if with_loading:
+                per_limit = larger(squared(voltage) * load(branches.per_power_limit, line) ** 2, load(near.per_current_limit, line) ** 2)
+                share = where(closed, squared(current) * per_limit, 0.0)
+                store(loading, line, sqrt(larger(share, load(loading, line))) if side else share)
+        _write(out, A + side, len(near.bus), seats, amperes)
+        _write(out, P + side, len(near.bus), seats, active)
+        _write(out, Q + side, len(near.bus), seats, reactive)
+    _write(out, LOADING, len(branches.ends[0].bus), seats, loading)
     return overturned
 
 
-@inline
-def _put(out: Results, output: int, rows: Value, width: int, column: int, connected: Value, value: Value) -> None:
-    if out.offset[output] >= 0:
-        scatter(out.buffer, out.single, rows, width, out.offset[output] + column, where(connected, value, 0.0))
+@step
+def write_voltages(
+    buses: ndarray, positions: ndarray, values: ndarray, scale: ndarray, seats: Seats, lanes: ndarray, out: Results, output: int
+) -> None:
+    """A magnitude or angle at each of some elements, times its bus's `scale`; zero where it is disconnected."""
+    for k in range(len(buses)):
+        bus, at = load(buses, k), load(positions, k)
+        store(lanes, k, where(load(seats.busbar, at) > 0, value_at(values, seats, bus, at) * load(scale, bus), 0.0))
+    _write(out, output, len(buses), seats, lanes)
 
 
 @step
-def write_buses(labelled: ndarray, seats: Seats, values: ndarray, scale: float, out: Results, output: int) -> None:
+def write_buses(labelled: ndarray, values: ndarray, scale: float, seats: Seats, lanes: ndarray, out: Results, output: int) -> None:
     """A split substation reports its first busbar, unless that is dead."""
-    rows, n = load(seats.row, 0), len(seats.busbars)
-    for k in range(len(labelled) if out.offset[output] >= 0 else 0):
+    n = len(seats.busbars)
+    for k in range(len(labelled)):
         bus = load(labelled, k)
-        value = like(values, math.nan)
-        for side in range(seats.busbars[bus] - 1, -1, -1):
-            value = where(load(seats.alive, bus + n * side) != 0, load(values, bus + n * side) * scale, value)
-        scatter(out.buffer, out.single, rows, len(labelled), out.offset[output] + k, value)
+        value = where(load(seats.alive, n + bus) != 0, load(values, n + bus), math.nan)
+        store(lanes, k, where(load(seats.alive, bus) != 0, load(values, bus), value) * scale)
+    _write(out, output, len(labelled), seats, lanes)
 
 
 @step
-def write_units(
+def write_production(
     units: Units,
-    kv: ndarray,
     base_mva: float,
-    dc: bool,
-    prod_p: ndarray,
-    weights: ndarray,
+    method: Method,
+    prod_p: Table,
     seats: Seats,
     nodes: Nodes,
     controls: Controls,
+    columns: Columns,
     out: Results,
 ) -> None:
     """A slack takes its node's surplus. A node's generators share its reactive power by their ranges."""
-    rows, count = load(seats.row, 0), len(units.bus)
-    offset = out.offset
-    for k in range(count if wants(out, PROD_P, 2) else 0):
+    active, reactive, _, _ = columns
+    read_rows(prod_p, len(units.bus), seats.row, active)
+    for k in range(len(units.bus)):
         bus, at = load(units.bus, k), load(units.at, k)
         running = load(seats.busbar, at) > 0
         power, target = value_at(nodes.power, seats, bus, at), value_at(nodes.target, seats, bus, at)
-        if offset[PROD_P] >= 0:
-            p = gather(prod_p, rows, k)
-            if len(weights):
-                p += weights[k] * load(controls.slack_power, 0) * base_mva
-            for slack in range(len(units.slacks)):
-                p += where(load(seats.slack, slack) == k, (power - target).real * base_mva, 0.0)
-            _put(out, PROD_P, rows, count, k, running, p)
-        if offset[PROD_Q] >= 0:
-            q = like(kv, 0.0 if dc else units.fixed_q[k])
-            if units.regulates[k] and not dc:
-                own, joint = units.q_range[k], value_at(controls.q_range, seats, bus, at)
-                total = regulated_q(power, target, value_at(controls.pinned_q, seats, bus, at))
-                q = own.real + (total - joint.real) * (own.imag / joint.imag)
-            _put(out, PROD_Q, rows, count, k, running, q * base_mva)
-    for k in range(len(units.load_bus) if offset[LOAD_V] >= 0 else 0):
-        bus, at = load(units.load_bus, k), load(units.load_at, k)
-        voltage = value_at(nodes.magnitude, seats, bus, at) * kv[bus]
-        _put(out, LOAD_V, rows, len(units.load_bus), k, load(seats.busbar, at) > 0, voltage)
+        p, q = load(active, k), like(reactive, 0.0 if method.dc else units.fixed_q[k])
+        if len(method.slack_weights):
+            p += method.slack_weights[k] * load(controls.slack_power, 0) * base_mva
+        for slack in range(len(units.slacks)):
+            p += where(load(seats.slack, slack) == k, (power - target).real * base_mva, 0.0)
+        if units.regulates[k] and not method.dc and wants(out, PROD_Q, 1):
+            own, joint = units.q_range[k], value_at(controls.q_range, seats, bus, at)
+            total = regulated_q(power, target, value_at(controls.pinned_q, seats, bus, at))
+            q = own.real + (total - joint.real) * (own.imag / joint.imag)
+        store(active, k, where(running, p, 0.0))
+        store(reactive, k, where(running, q * base_mva, 0.0))
+    _write(out, PROD_P, len(units.bus), seats, active)
+    _write(out, PROD_Q, len(units.bus), seats, reactive)
+
+
+@inline
+def write_outputs(circuit: Circuit, block: Block, method: Method, prod_p: Table, out: Results) -> Value:
+    """Returns what `write_flows` does."""
+    seats, nodes, units, lanes = block.seats, block.nodes, circuit.units, block.columns[0]
+    for output in range(V, V + 4):
+        if wants(out, output, 1):
+            end = circuit.branches.ends[output % 2]
+            values, scale = (nodes.magnitude, circuit.kv) if output < THETA else (nodes.angle, circuit.degrees)
+            write_voltages(end.bus, end.at, values, scale, seats, lanes, out, output)
+    if wants(out, LOAD_V, 1):
+        write_voltages(units.load_bus, units.load_at, nodes.magnitude, circuit.kv, seats, lanes, out, LOAD_V)
+    if wants(out, VM, 1):
+        write_buses(circuit.labelled, nodes.magnitude, 1.0, seats, lanes, out, VM)
+    if wants(out, VA, 1):
+        write_buses(circuit.labelled, nodes.angle, math.degrees(1.0), seats, lanes, out, VA)
+    if wants(out, PROD_P, 2):
+        write_production(units, circuit.base_mva, method, prod_p, seats, nodes, block.controls, block.columns, out)
+    return write_flows(circuit.branches, circuit.base_mva, method.dc, seats, block.patches, nodes, block.columns, out)

@@ -50,22 +50,24 @@ def coefficient(base: ndarray, patches: Patches, line: int, k: int) -> Value:
 @step
 def patch(branches: Branches, closed: ndarray, seats: Seats, patches: Patches, model: int) -> None:
     """For each line that a lane opens, moves or changes: take it from its base place, and add it where it is."""
-    n, used = len(seats.busbars), 0
+    n, used, touched = len(seats.busbars), 0, 0
     for node in range(2 * n):
         patches.first[node] = -1
     for line in range(len(closed)):
-        at_origin = load(seats.busbar, load(branches.origin_at, line))
-        at_end = load(seats.busbar, load(branches.end_at, line))
+        at_origin = load(seats.busbar, load(branches.ends[0].at, line))
+        at_end = load(seats.busbar, load(branches.ends[1].at, line))
         base = 1 if load(closed, line) else -1
         if load(patches.slot, line) < 0 and not bits((at_origin != base) | (at_end != base)):
             continue
+        patches.touched[touched] = line
+        touched += 1
         for origin_side in range(2):
             for end_side in range(2):
                 is_here = (at_origin == origin_side + 1) & (at_end == end_side + 1)
                 was_here = base == 1 and origin_side + end_side == 0
                 if not (was_here or bits(is_here)):
                     continue
-                origin, end = branches.origin[line] + n * origin_side, branches.end[line] + n * end_side
+                origin, end = branches.ends[0].bus[line] + n * origin_side, branches.ends[1].bus[line] + n * end_side
                 for k in range(4):
                     value = where(is_here, coefficient(branches.coefficients, patches, line, 4 * model + k), 0.0)
                     if was_here:
@@ -75,3 +77,4 @@ def patch(branches: Branches, closed: ndarray, seats: Seats, patches: Patches, m
                     patches.column[used] = end if k % 2 else origin
                     patches.following[used], patches.first[node] = patches.first[node], used
                     used += 1
+    patches.touched[touched] = -1

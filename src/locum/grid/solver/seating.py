@@ -1,4 +1,4 @@
-"""Put one row's switch positions in a lane, and order rows so that a block splits few substations."""
+"""Put one row's switch positions in a lane, and order rows so that those in a block are alike."""
 
 from numba.cpython.unsafe.numbers import trailing_zeros
 from numpy import ndarray
@@ -83,14 +83,14 @@ def seat(
     while line < len(switching.base_closed):
         state = 1 if _entry(line_status, row, line) else DISCONNECTED
         if state == DISCONNECTED or len(topo_vect) == 0:
-            count = _switch(base, busbar, lane, branches.origin_at[line], state, changed, count)
-            count = _switch(base, busbar, lane, branches.end_at[line], state, changed, count)
+            count = _switch(base, busbar, lane, branches.ends[0].at[line], state, changed, count)
+            count = _switch(base, busbar, lane, branches.ends[1].at[line], state, changed, count)
         line = next_change(line_status, row, switching.base_closed, line + 1)
 
     for k in range(count):
         line = switching.line[changed[k]]
         if line >= 0:
-            origin, end = branches.origin_at[line], branches.end_at[line]
+            origin, end = branches.ends[0].at[line], branches.ends[1].at[line]
             is_open = min(busbar[origin, lane], busbar[end, lane]) == DISCONNECTED
             if is_open or (len(line_status) > 0 and not _entry(line_status, row, line)):
                 count = _switch(base, busbar, lane, origin, DISCONNECTED, changed, count)
@@ -114,14 +114,22 @@ def _switch(base: ndarray, busbar: ndarray, lane: int, position: int, state: int
 
 
 @kernel
-def split_keys(switching: Switching, topo_vect: ndarray, keys: ndarray) -> None:
-    """Sorting by these brings together the rows that split the same substations."""
+def grouping_keys(switching: Switching, severity: ndarray, switches: Switches, keys: ndarray) -> None:
+    """Sorting by these brings together rows that split the same substations, and then rows that are equally hard."""
+    topo_vect, line_status, _ = switches
     for row in range(len(keys)):
-        key, bus, splits = 0, -1, 0
+        key, bus, splits, hardest = 0, -1, 0, 0
         position = next_change(topo_vect, row, switching.base, 0)
-        while position < len(switching.base) and splits < 3:
-            if topo_vect[row, position] == 2 and switching.bus[position] != bus:
+        while position < len(switching.base):
+            state, line = _entry(topo_vect, row, position), switching.line[position]
+            if state == 2 and switching.bus[position] != bus and splits < 3:
                 bus, splits = switching.bus[position], splits + 1
-                key += (bus + 1) << (20 * (3 - splits))
+                key += (1 + bus % 8191) << (62 - 13 * splits)
+            elif state == DISCONNECTED and 0 <= line < len(severity):
+                hardest = max(hardest, severity[line])
             position = next_change(topo_vect, row, switching.base, position + 1)
-        keys[row] = key
+        line = next_change(line_status, row, switching.base_closed, 0)
+        while line < len(severity):
+            hardest = max(hardest, severity[line])
+            line = next_change(line_status, row, switching.base_closed, line + 1)
+        keys[row] = key + hardest
