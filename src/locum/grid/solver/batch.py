@@ -38,7 +38,7 @@ _NOT_GIVEN = read_only(np.empty((0, 0), np.int8))
 _NO_CHANGES = LineChanges(np.empty(0, np.int64), np.empty(0, np.int64), np.empty(0, complex))
 _NO_DOUBLES, _NO_SINGLES = np.empty(0), np.empty(0, np.float32)
 _READ_NO_DOUBLES, _READ_NO_SINGLES = read_only(_NO_DOUBLES), read_only(_NO_SINGLES)
-TUNE = np.array([1.0, 4, 0])
+TUNE = np.array([2.0, 3, 0])
 
 
 class Solver:
@@ -165,12 +165,12 @@ class Solver:
             return NO_PREDICTOR
         n, entries = len(self._rank), len(self.circuit.pattern.lower.column)
         factors = [first_lane(array[: 2 * size]) for array, size in zip(block.ac.factors, (entries, n, entries), strict=True)]
-        return prepare_predictor(self.circuit, self.start.voltage, Factors(*factors))
+        return prepare_predictor(self.circuit, self.start.magnitude * self.start.phase, Factors(*factors))
 
 
 def _start(voltage: ndarray, losses: float) -> Start:
     voltage = np.tile(voltage, 2)
-    return Start(voltage, voltage / abs(voltage), np.angle(voltage), losses)
+    return Start(abs(voltage), np.angle(voltage), voltage / abs(voltage), losses)
 
 
 def _table(flat: ndarray) -> Table:

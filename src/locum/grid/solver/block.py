@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy import ndarray
 
-from locum.grid.solver.circuit import Circuit
+from locum.grid.solver.circuit import Circuit, Matrix
 from locum.grid.solver.elimination import Factors
 from locum.grid.solver.lanes import WIDTH, empty
 from locum.grid.solver.pattern import Pattern, room_for_splits
@@ -45,9 +45,9 @@ class LineChanges(NamedTuple):
 class Start(NamedTuple):
     """The base case's solution, or the best guess at it."""
 
-    voltage: ndarray
-    phase: ndarray  # voltage over its magnitude
+    magnitude: ndarray
     angle: ndarray
+    phase: ndarray  # exp(j angle)
     losses: float
 
 
@@ -136,6 +136,13 @@ class Linear(NamedTuple):
     x: ndarray
 
 
+class Rounded(NamedTuple):
+    """In the precision of the Jacobian."""
+
+    matrix: Matrix
+    voltage: ndarray
+
+
 class Block(NamedTuple):
     seats: Seats
     search: Search
@@ -144,7 +151,7 @@ class Block(NamedTuple):
     nodes: Nodes
     controls: Controls
     ac: Linear
-    rounded: ndarray  # voltages in the precision of the Jacobian
+    rounded: Rounded
     dc: Linear
     columns: Columns  # on their way from or to a table
 
@@ -182,7 +189,7 @@ def allocate(circuit: Circuit, precise: bool) -> Block:
         Nodes(*(empty(nodes, dtype) for dtype in (complex, complex, complex, real, real, float, float))),
         Controls(empty(nodes, complex), empty(nodes, float), empty(nodes, float), empty(1, float)),
         linear(2, jacobian),
-        empty(nodes, jacobian),
+        Rounded(circuit.ac._replace(value=circuit.ac.value.astype(jacobian)), empty(nodes, jacobian)),
         linear(1, float),
         tuple(empty(widest, float) for _ in range(4)),
     )

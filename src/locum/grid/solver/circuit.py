@@ -46,6 +46,7 @@ class Units(NamedTuple):
     bus: ndarray
     at: ndarray
     regulates: ndarray
+    per_kv: ndarray
     fixed_q: ndarray  # per unit, of generators that do not regulate
     q_range: ndarray  # lower limit + j × distance to the upper limit
     slacks: ndarray
@@ -120,7 +121,8 @@ def _units(network: Network, rank: ndarray) -> Units:
     heirs = np.lexsort((-size, ~np.isin(generators.bus, generators.bus[slacks])))
     return Units(
         *map(_index, (rank[network.loads.bus], layout.load, rank[generators.bus], layout.generator)),
-        generators.regulates.copy(),
+        generators.regulates.astype(np.int8),
+        1 / network.buses.kv[generators.bus],
         np.where(generators.regulates, 0.0, generators.q_mvar / network.base_mva),
         lowest + 1j * np.maximum(highest - lowest, 1e-12),
         slacks,

@@ -4,7 +4,7 @@ from numpy import ndarray
 
 from locum.compiled import step
 from locum.grid.solver.arithmetic import Value, add, rotation
-from locum.grid.solver.block import Linear, Nodes, Patches
+from locum.grid.solver.block import Linear, Nodes, Patches, Start
 from locum.grid.solver.circuit import Matrix
 from locum.grid.solver.elimination import eliminate, substitute
 from locum.grid.solver.lanes import like, load, store, where
@@ -57,12 +57,12 @@ def _balance(matrix: Matrix, patches: Patches, pattern: Pattern, nodes: Nodes, m
 
 
 @step
-def start_from_dc(guess: ndarray, phase: ndarray, pattern: Pattern, nodes: Nodes) -> None:
-    """Voltages at the DC angles, with the magnitudes of `guess` where they are not held."""
+def start_from_dc(start: Start, pattern: Pattern, nodes: Nodes) -> None:
+    """Voltages at the DC angles, with the magnitudes of `start` where they are not held."""
     for position in range(pattern.size[0]):
         node = load(pattern.order, position)
         turn = rotation(load(nodes.angle, node) / 2048.0)
         for _ in range(10):
             turn *= turn
-        magnitude = where(load(nodes.free_q, node) > 0.0, abs(load(guess, node)), load(nodes.magnitude, node))
-        store(nodes.voltage, node, magnitude * where(load(nodes.free_p, node) > 0.0, turn, load(phase, node)))
+        magnitude = where(load(nodes.free_q, node) > 0.0, load(start.magnitude, node), load(nodes.magnitude, node))
+        store(nodes.voltage, node, magnitude * where(load(nodes.free_p, node) > 0.0, turn, load(start.phase, node)))

@@ -8,7 +8,7 @@ from locum.compiled import inline, step
 from locum.grid.solver.arithmetic import Value, add
 from locum.grid.solver.block import Columns, Injections, Nodes, Seats, Start
 from locum.grid.solver.circuit import Units
-from locum.grid.solver.lanes import WIDTH, load, pair, store, where
+from locum.grid.solver.lanes import WIDTH, bits, like, load, pair, store, where
 from locum.grid.solver.pattern import Pattern
 from locum.grid.solver.tables import read_rows
 
@@ -17,6 +17,9 @@ from locum.grid.solver.tables import read_rows
 def add_at(array: ndarray, seats: Seats, bus: int, position: int, value: Value) -> None:
     """Add `value` to the node on which an element stands. It is a product, so that NaN never goes unnoticed."""
     busbar = load(seats.busbar, position)
+    if not bits(busbar != 1):
+        add(array, bus, value)
+        return
     add(array, bus, value * where(busbar == 1, 1.0, 0.0))
     if seats.busbars[bus] == 2:
         add(array, bus + len(seats.busbars), value * where(busbar == 2, 1.0, 0.0))
@@ -31,15 +34,13 @@ def value_at(array: ndarray, seats: Seats, bus: int, position: int) -> Value:
 
 
 @step
-def inject(
-    units: Units, kv: ndarray, base_mva: float, given: Injections, start: Start, seats: Seats, pattern: Pattern, nodes: Nodes, columns: Columns
-) -> None:
-    n, per_unit, first, second = len(kv), 1.0 / base_mva, columns[0], columns[1]
+def inject(units: Units, base_mva: float, given: Injections, seats: Seats, pattern: Pattern, nodes: Nodes, columns: Columns) -> None:
+    """Set each node's target, which of its quantities are free, and the magnitude that it holds."""
+    n, per_unit, first, second = len(seats.busbars), 1.0 / base_mva, columns[0], columns[1]
     for position in range(pattern.size[0]):
         node = load(pattern.order, position)
         alive = load(seats.alive, node) != 0
         store(nodes.target, node, 0.0)
-        store(nodes.voltage, node, load(start.voltage, node))
         store(nodes.magnitude, node, 1.0)
         store(nodes.free_p, node, alive)
         store(nodes.free_q, node, alive)
@@ -47,25 +48,36 @@ def inject(
     read_rows(given.load_p, len(units.load_bus), seats.row, first)
     read_rows(given.load_q, len(units.load_bus), seats.row, second)
     for k in range(len(units.load_bus)):
-        demand = pair(load(first, k), load(second, k))
-        add_at(nodes.target, seats, load(units.load_bus, k), load(units.load_at, k), demand * -per_unit)
+        add_at(nodes.target, seats, load(units.load_bus, k), load(units.load_at, k), pair(load(first, k), load(second, k)) * -per_unit)
 
     read_rows(given.prod_p, len(units.bus), seats.row, first)
     read_rows(given.prod_v, len(units.bus), seats.row, second)
     for k in range(len(units.bus)):
-        bus, at = load(units.bus, k), load(units.at, k)
-        set_point = load(second, k) * (1.0 / kv[bus])
-        supply = pair(load(first, k) * per_unit + 0.0 * set_point, load(units.fixed_q, k))
-        add_at(nodes.target, seats, bus, at, supply)
-        for side in range(seats.busbars[bus] if units.regulates[k] else 0):
-            node, holds = bus + n * side, load(seats.busbar, at) == side + 1
-            magnitude = where(set_point > 0.0, set_point, math.nan)
-            store(nodes.voltage, node, where(holds, magnitude * load(start.phase, node), load(nodes.voltage, node)))
-            store(nodes.magnitude, node, where(holds, magnitude, load(nodes.magnitude, node)))
-            store(nodes.free_q, node, where(holds, 0.0, load(nodes.free_q, node)))
+        bus, at, set_point = load(units.bus, k), load(units.at, k), load(second, k) * load(units.per_kv, k)
+        add_at(nodes.target, seats, bus, at, pair(load(first, k) * per_unit + 0.0 * set_point, load(units.fixed_q, k)))
+        if load(units.regulates, k):
+            magnitude, busbar = where(set_point > 0.0, set_point, math.nan), load(seats.busbar, at)
+            _hold(nodes, bus, busbar == 1, magnitude)
+            if seats.busbars[bus] == 2:
+                _hold(nodes, bus + n, busbar == 2, magnitude)
 
     for k in range(len(units.slacks)):
         for lane in range(WIDTH):
             slack = seats.slack[k, lane]
             if slack >= 0:
                 nodes.free_p[units.bus[slack] + n * (seats.busbar[units.at[slack], lane] - 1), lane] = 0.0
+
+
+@inline
+def _hold(nodes: Nodes, node: int, holds: Value, magnitude: Value) -> None:
+    store(nodes.magnitude, node, where(holds, magnitude, load(nodes.magnitude, node)))
+    store(nodes.free_q, node, where(holds, 0.0, load(nodes.free_q, node)))
+
+
+@step
+def start_from_base(start: Start, pattern: Pattern, nodes: Nodes, voltage: ndarray) -> None:
+    for position in range(pattern.size[0]):
+        node = load(pattern.order, position)
+        is_free = like(voltage, load(nodes.free_q, node)) > 0.0
+        magnitude = where(is_free, load(start.magnitude, node), like(voltage, load(nodes.magnitude, node)))
+        store(voltage, node, magnitude * load(start.phase, node))

@@ -20,11 +20,11 @@ from locum.grid.solver.block import (
 )
 from locum.grid.solver.circuit import Circuit
 from locum.grid.solver.dc import solve_dc, start_from_dc
-from locum.grid.solver.injections import inject
+from locum.grid.solver.injections import inject, start_from_base
 from locum.grid.solver.lanes import WIDTH, bits, lane_numbers, like, load, where
 from locum.grid.solver.patches import change_lines, fit_pattern, patch
 from locum.grid.solver.pattern import Pattern
-from locum.grid.solver.predictor import predict_step
+from locum.grid.solver.predictor import predict
 from locum.grid.solver.two_ports import AC, DC
 
 # Zero voltage at an unloaded bus also balances the power equations. Below the first figure a row is
@@ -93,7 +93,7 @@ def _solve_block(
     branches, units, closed, weights = circuit.branches, circuit.units, circuit.switching.base_closed, method.slack_weights
     fit_pattern(circuit.pattern, seats, pattern)
     change_lines(branches.coefficients, changes, seats.row, patches)
-    inject(units, circuit.kv, circuit.base_mva, given, start, seats, pattern, nodes, block.columns)
+    inject(units, circuit.base_mva, given, seats, pattern, nodes, block.columns)
     if len(weights) or method.reactive_limits or outputs.wants(out, outputs.PROD_Q, 1):
         controls.total_controls(units, weights, seats, pattern, shares)
     sharing = lane_numbers() < 0
@@ -106,14 +106,14 @@ def _solve_block(
         patch(branches, closed, seats, patches, DC)
         converged = solve_dc(circuit.dc, patches, pattern, start.angle, nodes, block.dc) <= DC_TOLERANCE**2
     if not method.dc:
-        if method.careful:
-            start_from_dc(start.voltage, start.phase, pattern, nodes)
         patch(branches, closed, seats, patches, AC)
         predicted = not method.careful and len(predictor.factors.inverse_pivot) == 2 * pattern.size[0]
-        for _ in range(int(tune[0]) if predicted else 0):
-            newton.mismatch(circuit.ac, patches, pattern, nodes, block.ac.x, False)
-            predict_step(predictor, branches, patches.touched, seats, pattern, nodes, block.ac.x)
-            newton.advance(pattern, nodes.voltage, block.ac.x)
+        if method.careful:
+            start_from_dc(start, pattern, nodes)
+        elif predicted:
+            predict(predictor, branches, start, seats, patches, pattern, nodes, block.rounded, block.ac.x, tune)
+        else:
+            start_from_base(start, pattern, nodes, nodes.voltage)
         keep_power = len(weights) > 0 or method.reactive_limits or outputs.wants(out, outputs.PROD_P, 2)
         converged, steps = newton.solve_ac(
             circuit.ac, patches, pattern, nodes, block.rounded, block.ac, predicted, keep_power, shares, seats.alive, sharing, method, tune

@@ -8,7 +8,7 @@ from numpy import ndarray
 
 from locum.compiled import inline, step
 from locum.grid.solver.arithmetic import Value, add, conj, larger, rotation, squared, times_j
-from locum.grid.solver.block import Controls, Linear, Method, Nodes, Patches
+from locum.grid.solver.block import Controls, Linear, Method, Nodes, Patches, Rounded
 from locum.grid.solver.controls import distribute, pin_reactive_power, slack_excess
 from locum.grid.solver.circuit import Matrix
 from locum.grid.solver.elimination import Factors, eliminate, substitute
@@ -22,22 +22,22 @@ RUNAWAY = 1e6  # growth of the squared mismatch at which a lane is given up
 
 
 @step
-def mismatch(matrix: Matrix, patches: Patches, pattern: Pattern, nodes: Nodes, missing: ndarray, keep_power: bool) -> Value:
+def mismatch(matrix: Matrix, patches: Patches, pattern: Pattern, nodes: Nodes, voltage: ndarray, missing: ndarray, keep_power: bool) -> Value:
     """Store each node's power, and what it lacks of its target. Returns the largest |lack|², or NaN."""
     worst = total = like(missing, 0.0)
     for position in range(pattern.size[0]):
         node = load(pattern.order, position)
-        current = like(nodes.voltage, 0j)
+        current = like(voltage, 0j)
         for entry in range(matrix.start[node], load(matrix.start, node + 1)):
-            current += load(matrix.value, entry) * load(nodes.voltage, load(matrix.column, entry))
+            current += load(matrix.value, entry) * load(voltage, load(matrix.column, entry))
         patch = patches.first[node]
         while patch >= 0:
-            current += load(patches.value, patch) * load(nodes.voltage, load(patches.column, patch))
+            current += like(voltage, load(patches.value, patch)) * load(voltage, load(patches.column, patch))
             patch = load(patches.following, patch)
-        power = load(nodes.voltage, node) * conj(current)
+        power = load(voltage, node) * conj(current)
         if keep_power:
             store(nodes.power, node, power)
-        lack = like(missing, load(nodes.target, node) - power)
+        lack = like(missing, like(voltage, load(nodes.target, node)) - power)
         lack = pair(lack.real * load(nodes.free_p, node), lack.imag * load(nodes.free_q, node))
         store(missing, node, lack)
         worst, total = larger(squared(lack), worst), total + squared(lack)
@@ -102,7 +102,7 @@ def solve_ac(
     patches: Patches,
     pattern: Pattern,
     nodes: Nodes,
-    rounded: ndarray,
+    rounded: Rounded,
     linear: Linear,
     predicted: bool,
     keep_power: bool,
@@ -117,7 +117,7 @@ def solve_ac(
     converged = alive_lanes = lane_numbers() >= 0
     last_excess = last_raise = like(nodes.power, 0.0)
     for _ in range(MOST_ROUNDS):
-        error = mismatch(matrix, patches, pattern, nodes, linear.x, keep_power)
+        error = mismatch(matrix, patches, pattern, nodes, nodes.voltage, linear.x, keep_power)
         gain, ceiling = error * 0.0, RUNAWAY * (error + 1.0)
         for _ in range(MOST_STEPS):
             pending = alive_lanes & (error > goal) & (error < ceiling)
@@ -127,14 +127,14 @@ def solve_ac(
             for _ in range(int(tune[1])):
                 expected *= gain
             if method.careful or not is_factored or bits(pending & (expected > goal)):
-                factorise(matrix, patches, pattern, nodes, rounded, linear)
+                factorise(rounded.matrix, patches, pattern, nodes, rounded.voltage, linear)
                 is_factored = True
                 tune[2] += 1
             substitute(pattern, linear.factors, linear.x)
             if method.careful:
                 damp(pattern, matrix, linear.x)
             advance(pattern, nodes.voltage, linear.x)
-            before, error = error, mismatch(matrix, patches, pattern, nodes, linear.x, keep_power)
+            before, error = error, mismatch(matrix, patches, pattern, nodes, nodes.voltage, linear.x, keep_power)
             gain, steps = error / before, steps + 1
         converged = alive_lanes = alive_lanes & (error <= goal)
 

@@ -8,11 +8,14 @@ import numpy as np
 from numpy import ndarray
 
 from locum.compiled import inline, kernel, step
-from locum.grid.solver.block import Nodes, Predictor, Seats
+from locum.grid.solver.block import Nodes, Patches, Predictor, Rounded, Seats, Start
 from locum.grid.solver.blocks import apply, minus_product, product, read
 from locum.grid.solver.circuit import Branches, Circuit
 from locum.grid.solver.elimination import Factors, substitute
-from locum.grid.solver.lanes import load, pair, store, where
+from locum.grid.solver.lanes import bits, like, load, pair, store, where
+from locum.grid.solver.newton import advance, mismatch
+from locum.grid.solver.injections import start_from_base
+from locum.grid.solver.arithmetic import squared
 from locum.grid.solver.pattern import Pattern, Triangle
 from locum.grid.solver.two_ports import COEFFICIENTS
 
@@ -20,7 +23,26 @@ NO_PREDICTOR = Predictor(Factors(*[np.empty(0, np.complex64)] * 3), np.empty(0, 
 
 
 @step
-def predict_step(
+def predict(
+    predictor: Predictor, branches: Branches, start: Start, seats: Seats, patches: Patches, pattern: Pattern, nodes: Nodes, rounded: Rounded, x: ndarray, tune: ndarray
+) -> None:
+    """Set the voltages. These steps are too rough to need more than the Jacobian's precision."""
+    start_from_base(start, pattern, nodes, rounded.voltage)
+    for _ in range(int(tune[0])):
+        mismatch(rounded.matrix, patches, pattern, nodes, rounded.voltage, x, False)
+        _step(predictor, branches, patches.touched, seats, pattern, nodes, x)
+        advance(pattern, rounded.voltage, x)
+    for node in range(pattern.size[0]):
+        voltage = like(nodes.voltage, load(rounded.voltage, node))
+        if bits(load(nodes.free_q, node) == 0.0):  # what is held must be exact
+            held, is_free = load(nodes.magnitude, node), load(nodes.free_q, node) > 0.0
+            voltage = where(is_free, voltage, voltage * (1.5 - 0.5 * squared(voltage) / (held * held)))
+            voltage = where(load(nodes.free_p, node) > 0.0, voltage, held * load(start.phase, node))
+        store(nodes.voltage, node, voltage)
+
+
+@inline
+def _step(
     predictor: Predictor, branches: Branches, touched: ndarray, seats: Seats, pattern: Pattern, nodes: Nodes, x: ndarray
 ) -> None:
     """Replace the mismatch `x` by a step."""
