@@ -23,7 +23,6 @@ from locum.grid.solver.block import (
     allocate,
 )
 from locum.grid.solver.circuit import lay_out
-from locum.grid.solver.elimination import Factors
 from locum.grid.solver.kernel import solve_rows
 from locum.grid.solver.lanes import WIDTH, first_lane
 from locum.grid.solver.outputs import LINE_OUTPUTS, OUTPUTS
@@ -163,9 +162,8 @@ class Solver:
         block = self._solve_base_case(careful=False, precise=False) if self._has_base_case else None
         if block is None:
             return NO_PREDICTOR
-        n, entries = len(self._rank), len(self.circuit.pattern.lower.column)
-        factors = [first_lane(array[: 2 * size]) for array, size in zip(block.ac.factors, (entries, n, entries), strict=True)]
-        return prepare_predictor(self.circuit, self.start.magnitude * self.start.phase, Factors(*factors))
+        factors = first_lane(block.ac.factors[: 2 * len(self.circuit.filled.column)])
+        return prepare_predictor(self.circuit, block.pattern, self.start.magnitude * self.start.phase, factors)
 
 
 def _start(voltage: ndarray, losses: float) -> Start:

@@ -5,10 +5,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy import ndarray
 
-from locum.grid.solver.circuit import Circuit, Matrix
-from locum.grid.solver.elimination import Factors
+from locum.grid.solver.circuit import Circuit
 from locum.grid.solver.lanes import WIDTH, empty
-from locum.grid.solver.pattern import Pattern, room_for_splits
+from locum.grid.solver.pattern import Matrix, Pattern, room_for_splits
 from locum.grid.solver.tables import Table
 from locum.grid.solver.two_ports import COEFFICIENTS
 
@@ -54,8 +53,9 @@ class Start(NamedTuple):
 class Predictor(NamedTuple):
     """The base case's linear response, shared by all lanes. Its arrays are empty if there is none."""
 
-    factors: Factors
+    factors: ndarray
     compensation: ndarray  # per line, four blocks
+    equivalent: Matrix  # diagonal, and draws the bus matrix's currents at the base case's voltages
     severity: ndarray  # per line, its rank by how far its outage moves the voltages
 
 
@@ -103,6 +103,7 @@ class Patches(NamedTuple):
     column: ndarray
     value: ndarray
     touched: ndarray  # the lines that have entries, then -1
+    is_plain: ndarray  # per line: closed, and as in the base case in every lane
     slot: ndarray  # per line, its place in `coefficients` if a lane changes its parameters, else -1
     coefficients: ndarray
 
@@ -129,10 +130,9 @@ class Controls(NamedTuple):
 
 
 class Linear(NamedTuple):
-    """A linear system: the row being factored, the factors, and the right-hand side or solution."""
+    """A linear system: its factors, and the right-hand side or solution."""
 
-    row: ndarray
-    factors: Factors
+    factors: ndarray
     x: ndarray
 
 
@@ -160,12 +160,11 @@ def allocate(circuit: Circuit, precise: bool) -> Block:
     """`precise` keeps the Jacobian in float64. Mismatches always are."""
     nodes, lines, positions = 2 * len(circuit.kv), len(circuit.branches.ends[0].bus), len(circuit.switching.base)
     real, jacobian = (np.float64, np.complex128) if precise else (np.float32, np.complex64)
-    pattern = room_for_splits(circuit.pattern)
-    entries, patches, widest = len(pattern.lower.column), 16 * lines, max(positions, len(circuit.labelled))
+    pattern = room_for_splits(circuit.filled)
+    entries, patches, widest = len(pattern.column), 16 * lines, max(positions, len(circuit.labelled))
 
     def linear(size: int, dtype: type) -> Linear:
-        factors = Factors(*(empty(size * count, dtype) for count in (entries, nodes, entries)))
-        return Linear(empty(size * nodes, dtype), factors, empty(nodes, dtype))
+        return Linear(empty(size * entries, dtype), empty(nodes, dtype))
 
     def indices(*counts: int) -> list[ndarray]:
         return [np.zeros(count, np.int32) for count in counts]
@@ -183,7 +182,7 @@ def allocate(circuit: Circuit, precise: bool) -> Block:
         Patches(
             *indices(nodes, patches, patches),
             empty(patches, complex),
-            *indices(lines + 1, lines),
+            *indices(lines + 1, lines, lines),
             empty(COEFFICIENTS * lines, complex),
         ),
         Nodes(*(empty(nodes, dtype) for dtype in (complex, complex, complex, real, real, float, float))),

@@ -44,15 +44,13 @@ read = _by_entry(
     lambda array, slot: (load(array, 2 * slot), load(array, 2 * slot + 1)),
 )
 write = _by_entry(lambda array, slot, entry: store(array, slot, entry), _write_block)
-erase = _by_entry(lambda array, slot: store(array, slot, 0.0), lambda array, slot: write(array, slot, (0.0, 0.0)))
 invert = _by_entry(lambda entry, free_p, free_q: where(free_p > 0.0, 1.0 / entry, 0.0), _invert_block)
 apply = _by_entry(lambda entry, x: entry * x, lambda entry, x: entry[0] * x.real + entry[1] * x.imag)
-minus_applied = _by_entry(
-    lambda entry, x, total: total - entry * x,
-    lambda entry, x, total: total - entry[0] * x.real - entry[1] * x.imag,
-)
 product = _by_entry(lambda a, b: a * b, lambda a, b: (apply(a, b[0]), apply(a, b[1])))
 minus_product = _by_entry(
     lambda a, b, total: total - a * b,
-    lambda a, b, total: (minus_applied(a, b[0], total[0]), minus_applied(a, b[1], total[1])),
+    lambda a, b, total: (
+        total[0] - a[0] * b[0].real - a[1] * b[0].imag,
+        total[1] - a[0] * b[1].real - a[1] * b[1].imag,
+    ),
 )

@@ -8,19 +8,11 @@ from scipy import sparse
 
 from locum.grid.network import Network
 from locum.grid.solver.cuts import cut_labels
-from locum.grid.solver.pattern import Pattern, analyse
+from locum.grid.solver.pattern import Matrix, analyse
 from locum.grid.solver.two_ports import two_ports
 
 UNIT, IDLE = -1, -2
 UNLIMITED_PU = 1e5  # stands for an infinite reactive limit, so that generators can share by range
-
-
-class Matrix(NamedTuple):
-    """The base case's bus matrix in compressed rows. Second busbars have empty rows."""
-
-    start: ndarray
-    column: ndarray
-    value: ndarray
 
 
 class Ends(NamedTuple):
@@ -70,8 +62,8 @@ class Circuit(NamedTuple):
     kv: ndarray  # per bus: what turns its magnitude, and its angle, into the user's units
     degrees: ndarray
     labelled: ndarray  # the bus behind each of the user's ids
-    pattern: Pattern
-    ac: Matrix
+    filled: Matrix  # the factors' entries
+    ac: Matrix  # the base case's bus matrices, whose second busbars have empty rows
     dc: Matrix
     branches: Branches
     units: Units
@@ -81,7 +73,7 @@ class Circuit(NamedTuple):
 def lay_out(network: Network) -> tuple[Circuit, ndarray]:
     """The circuit, and the number that it gives to each of the network's buses."""
     buses, lines, layout = network.buses, network.lines, network.layout
-    rank, pattern = analyse(len(buses.kv), lines.origin, lines.end)
+    rank, filled = analyse(len(buses.kv), lines.origin, lines.end)
     ranked = np.argsort(rank)
     origin, end = rank[lines.origin], rank[lines.end]
     coefficients = two_ports(lines.r, lines.x, lines.shunt_or, lines.shunt_ex, lines.tap, lines.shift_deg)
@@ -96,7 +88,7 @@ def lay_out(network: Network) -> tuple[Circuit, ndarray]:
     labelled = _index(rank[network.labels.bus])
     units, switching = _units(network, rank), _switching(network, rank)
     kv = buses.kv[ranked].astype(float)
-    return Circuit(float(network.base_mva), kv, np.degrees(np.ones_like(kv)), labelled, pattern, ac, dc, branches, units, switching), rank
+    return Circuit(float(network.base_mva), kv, np.degrees(np.ones_like(kv)), labelled, filled, ac, dc, branches, units, switching), rank
 
 
 def _index(values: ndarray) -> ndarray:
@@ -108,7 +100,7 @@ def _matrix(origin: ndarray, end: ndarray, coefficients: ndarray, diagonal: ndar
     rows, columns = np.concatenate([origin, origin, end, end, every]), np.concatenate([origin, end, origin, end, every])
     values = np.concatenate([*coefficients.T, diagonal])
     matrix = sparse.csr_array((values, (rows, columns)), shape=(2 * len(every), len(every)))
-    return Matrix(_index(matrix.indptr), _index(matrix.indices), matrix.data)
+    return Matrix(_index(matrix.indptr), _index(matrix.indices), np.append(matrix.data, 0))
 
 
 def _units(network: Network, rank: ndarray) -> Units:

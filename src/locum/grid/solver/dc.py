@@ -2,13 +2,22 @@
 
 from numpy import ndarray
 
-from locum.compiled import step
+from locum.compiled import inline, step
 from locum.grid.solver.arithmetic import Value, add, rotation
 from locum.grid.solver.block import Linear, Nodes, Patches, Start
-from locum.grid.solver.circuit import Matrix
-from locum.grid.solver.elimination import eliminate, substitute
+from locum.grid.solver.patches import patched
+from locum.grid.solver.elimination import eliminator, substitute
 from locum.grid.solver.lanes import like, load, store, where
-from locum.grid.solver.pattern import Pattern
+from locum.grid.solver.pattern import Matrix, Pattern
+
+
+@inline
+def _susceptance(row: tuple, slot: int, is_diagonal: bool) -> Value:
+    matrix, patches, pattern, first = row
+    return patched(matrix, patches, pattern, first, slot).real
+
+
+_eliminate = eliminator(_susceptance)
 
 
 @step
@@ -20,13 +29,8 @@ def solve_dc(matrix: Matrix, patches: Patches, pattern: Pattern, held: ndarray, 
     _balance(matrix, patches, pattern, nodes, linear.x)
     for position in range(pattern.size[0]):
         node = load(pattern.order, position)
-        for entry in range(matrix.start[node], matrix.start[node + 1]):
-            add(linear.row, load(matrix.column, entry), load(matrix.value, entry).real)
-        patch = patches.first[node]
-        while patch >= 0:
-            add(linear.row, load(patches.column, patch), load(patches.value, patch).real)
-            patch = load(patches.following, patch)
-        eliminate(pattern, linear.factors, linear.row, node, load(nodes.free_p, node), 0.0)
+        row, free = (matrix, patches, pattern, load(patches.first, node)), load(nodes.free_p, node)
+        _eliminate(pattern, linear.factors, node, row, free, free)
     substitute(pattern, linear.factors, linear.x)
     for position in range(pattern.size[0]):
         node = load(pattern.order, position)

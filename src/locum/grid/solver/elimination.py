@@ -1,58 +1,65 @@
-"""Sparse LU with static pivots, row by row, for entries of either kind."""
+"""Sparse LU with static pivots, for entries of either kind. Each entry is finished in registers and stored once.
 
-from typing import NamedTuple
+A row of the factors holds its multipliers, the inverse of its pivot, and the rest divided by that pivot.
+Factors are a work array, or one-dimensional if all lanes share them.
+"""
+
+from collections.abc import Callable
 
 from numpy import ndarray
 
 from locum.compiled import inline, step
 from locum.grid.solver.arithmetic import Value
-from locum.grid.solver.blocks import apply, erase, invert, minus_applied, minus_product, product, read, write
-from locum.grid.solver.lanes import load, store
+from locum.grid.solver.blocks import apply, invert, minus_product, product, read, write
+from locum.grid.solver.lanes import load, opaque, store
 from locum.grid.solver.pattern import Pattern
 
 
-class Factors(NamedTuple):
-    """Work arrays, or one-dimensional arrays if all lanes share the factors."""
-
-    lower: ndarray
-    inverse_pivot: ndarray
-    upper: ndarray  # already divided by the pivot
-
-
 @inline
-def eliminate(pattern: Pattern, factors: Factors, row: ndarray, node: int, free_p: Value, free_q: Value) -> None:
-    """Factor the matrix's row `node`, which the caller has added into `row`; that is left at zero again."""
-    lower, upper = pattern.lower, pattern.upper
-    for entry in range(lower.start[node], lower.stop[node]):
-        pivot = load(lower.column, entry)
-        multiplier = read(row, pivot)
-        erase(row, pivot)
-        write(factors.lower, entry, multiplier)
-        for other in range(upper.start[pivot], upper.stop[pivot]):
-            column = load(upper.column, other)
-            write(row, column, minus_product(multiplier, read(factors.upper, other), read(row, column)))
-    inverse = invert(read(row, node), free_p, free_q)
-    erase(row, node)
-    write(factors.inverse_pivot, node, inverse)
-    for entry in range(upper.start[node], upper.stop[node]):
-        column = load(upper.column, entry)
-        write(factors.upper, entry, product(inverse, read(row, column)))
-        erase(row, column)
+def updated(pattern: Pattern, factors: ndarray, slot: int, entry: Value) -> Value:
+    """The matrix's `entry`, less what earlier pivots take from it."""
+    update, stop = load(pattern.first_update, slot), load(pattern.first_update, slot + 1)
+    while update < stop:
+        entry = minus_product(read(factors, load(pattern.left, update)), read(factors, load(pattern.above, update)), entry)
+        update = opaque(update + 1)
+    return entry
+
+
+def eliminator(entry_at: Callable[..., Value]) -> Callable[..., None]:
+    """Compile the factoring of one row, whose entries are `entry_at(row, slot, is_diagonal)`."""
+
+    @inline
+    def eliminate(pattern: Pattern, factors: ndarray, node: int, row: tuple, free_p: Value, free_q: Value) -> None:
+        slot, diagonal, stop = load(pattern.start, node), load(pattern.diagonal, node), load(pattern.stop, node)
+        while slot < diagonal:
+            write(factors, slot, updated(pattern, factors, slot, entry_at(row, slot, False)))
+            slot = opaque(slot + 1)
+        inverse = invert(updated(pattern, factors, slot, entry_at(row, slot, True)), free_p, free_q)
+        write(factors, slot, inverse)
+        while slot + 1 < stop:
+            slot = opaque(slot + 1)
+            write(factors, slot, product(inverse, updated(pattern, factors, slot, entry_at(row, slot, False))))
+
+    return eliminate
 
 
 @step
-def substitute(pattern: Pattern, factors: Factors, x: ndarray) -> None:
+def substitute(pattern: Pattern, factors: ndarray, x: ndarray) -> None:
     """Replace the right-hand side `x` by the solution."""
-    lower, upper = pattern.lower, pattern.upper
     for position in range(pattern.size[0]):
         node = load(pattern.order, position)
-        total = load(x, node)
-        for entry in range(lower.start[node], lower.stop[node]):
-            total = minus_applied(read(factors.lower, entry), load(x, load(lower.column, entry)), total)
-        store(x, node, apply(read(factors.inverse_pivot, node), total))
+        diagonal = load(pattern.diagonal, node)
+        store(x, node, apply(read(factors, diagonal), _remainder(pattern, factors, x, node, load(pattern.start, node), diagonal, 1)))
     for position in range(pattern.size[0] - 1, -1, -1):
         node = load(pattern.order, position)
-        total = load(x, node)
-        for entry in range(upper.start[node], upper.stop[node]):
-            total = minus_applied(read(factors.upper, entry), load(x, load(upper.column, entry)), total)
-        store(x, node, total)
+        store(x, node, _remainder(pattern, factors, x, node, load(pattern.stop, node) - 1, load(pattern.diagonal, node), -1))
+
+
+@inline
+def _remainder(pattern: Pattern, factors: ndarray, x: ndarray, node: int, slot: int, diagonal: int, way: int) -> Value:
+    """Works towards the diagonal, so that the unknown found last is needed last."""
+    total = load(x, node)
+    while slot != diagonal:
+        total -= apply(read(factors, slot), load(x, load(pattern.column, slot)))
+        slot = opaque(slot + way)
+    return total

@@ -75,9 +75,13 @@ def _hold(nodes: Nodes, node: int, holds: Value, magnitude: Value) -> None:
 
 
 @step
-def start_from_base(start: Start, pattern: Pattern, nodes: Nodes, voltage: ndarray) -> None:
+def start_from_base(start: Start, pattern: Pattern, nodes: Nodes, voltage: ndarray) -> bool:
+    """Returns whether every lane holds the base case's magnitudes."""
+    deviation = like(voltage, 0.0)
     for position in range(pattern.size[0]):
         node = load(pattern.order, position)
         is_free = like(voltage, load(nodes.free_q, node)) > 0.0
         magnitude = where(is_free, load(start.magnitude, node), like(voltage, load(nodes.magnitude, node)))
         store(voltage, node, magnitude * load(start.phase, node))
+        deviation += (magnitude - load(start.magnitude, node)) * (magnitude - load(start.magnitude, node))
+    return not bits(deviation > 1e-12)

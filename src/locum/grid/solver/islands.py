@@ -10,7 +10,7 @@ from locum.grid.solver.cuts import are_independent
 from locum.grid.solver.tables import Table, entry
 
 
-@step
+@inline
 def is_surely_whole(switching: Switching, units: Units, seats: Seats, lane: int, search: Search, changes: int) -> bool:
     """The quick test. It also marks the second busbars in use as alive.
 

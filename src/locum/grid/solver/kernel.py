@@ -13,6 +13,7 @@ from locum.grid.solver.block import (
     Injections,
     LineChanges,
     Method,
+    Nodes,
     Predictor,
     Results,
     Start,
@@ -69,7 +70,7 @@ def solve_rows(
             if lane < WIDTH:
                 seating.repeat_first(seats, lane)
             converged, steps = _solve_block(circuit, start, predictor, block, given, changes, method, out, tune)
-            solved += _record(block.pattern, block.ac.x, seats.row, lane, converged, steps, out)
+            solved += _record(block.pattern, block.nodes, block.ac.x, seats.row, lane, converged, steps, out)
             lane = 0
             seating.vacate(switching, units.slacks, seats, lane)
     return len(rows) - solved
@@ -91,7 +92,7 @@ def _solve_block(
     """Returns the lanes that converged, as bits, and the number of steps taken."""
     seats, pattern, patches, nodes, shares = block.seats, block.pattern, block.patches, block.nodes, block.controls
     branches, units, closed, weights = circuit.branches, circuit.units, circuit.switching.base_closed, method.slack_weights
-    fit_pattern(circuit.pattern, seats, pattern)
+    fit_pattern(circuit.filled, circuit.ac, seats, pattern)
     change_lines(branches.coefficients, changes, seats.row, patches)
     inject(units, circuit.base_mva, given, seats, pattern, nodes, block.columns)
     if len(weights) or method.reactive_limits or outputs.wants(out, outputs.PROD_Q, 1):
@@ -107,7 +108,7 @@ def _solve_block(
         converged = solve_dc(circuit.dc, patches, pattern, start.angle, nodes, block.dc) <= DC_TOLERANCE**2
     if not method.dc:
         patch(branches, closed, seats, patches, AC)
-        predicted = not method.careful and len(predictor.factors.inverse_pivot) == 2 * pattern.size[0]
+        predicted = not method.careful and len(predictor.factors) > 0 and pattern.size[0] == len(circuit.kv)
         if method.careful:
             start_from_dc(start, pattern, nodes)
         elif predicted:
@@ -126,22 +127,22 @@ def _solve_block(
 
 
 @step
-def _record(pattern: Pattern, missing: ndarray, rows: ndarray, filled: int, converged: int, steps: int, out: Results) -> int:
+def _record(pattern: Pattern, nodes: Nodes, missing: ndarray, rows: ndarray, filled: int, converged: int, steps: int, out: Results) -> int:
     solved = 0
     for lane in range(filled):
         row, is_converged = rows[0, lane], (converged >> lane) & 1
         out.status[row], out.detail[row, 0] = CONVERGED if is_converged else DIVERGED, steps
         solved += is_converged
         if not is_converged:
-            out.detail[row, 1] = _worst_node(pattern, missing, lane) % (len(pattern.order) // 2)
+            out.detail[row, 1] = _worst_node(pattern, nodes, missing, lane) % (len(pattern.order) // 2)
     return solved
 
 
 @inline
-def _worst_node(pattern: Pattern, missing: ndarray, lane: int) -> int:
+def _worst_node(pattern: Pattern, nodes: Nodes, missing: ndarray, lane: int) -> int:
     worst, largest = 0, like(missing, 0.0)
     for position in range(pattern.size[0]):
-        error = squared(load(missing, pattern.order[position]))
+        error = squared(newton.free_part(nodes, pattern.order[position], load(missing, pattern.order[position])))
         if (bits(error > largest) >> lane) & 1:
             worst, largest = pattern.order[position], error
     return worst

@@ -119,13 +119,15 @@ def _item_addresses(context: Any, builder: Any, kind: type_of, array: Any, index
 @intrinsic
 def load(_: Any, array: type_of, index: type_of) -> Any:
     """One item. From a one-dimensional array it is a plain number, which all lanes share."""
+    is_index = array.ndim == 1 and array.dtype == types.uint32  # widened, so that arithmetic on it stays an integer
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         if array.ndim == 1:
-            return builder.load(builder.gep(_data(context, builder, array, args[0]), [args[1]], inbounds=True))
+            value = builder.load(builder.gep(_data(context, builder, array, args[0]), [args[1]], inbounds=True))
+            return builder.zext(value, cgutils.intp_t) if is_index else value
         return _join(builder, [builder.load(at, align=1) for at in _item_addresses(context, builder, array, *args)])
 
-    return (array.dtype if array.ndim == 1 else Lanes(array.dtype))(array, types.intp), emit
+    return (types.intp if is_index else array.dtype if array.ndim == 1 else Lanes(array.dtype))(array, types.intp), emit
 
 
 @intrinsic
@@ -251,6 +253,16 @@ def differences(_: Any, table: type_of, row: type_of, base: type_of, start: type
         return builder.zext(builder.bitcast(builder.icmp_signed("!=", a, b), cgutils.int32_t), cgutils.intp_t)
 
     return types.intp(table, types.intp, base, types.intp), emit
+
+
+@intrinsic
+def opaque(_: Any, index: type_of) -> Any:
+    """`index` itself, but LLVM cannot count a loop by it. Unrolling loops of two or three turns only slows them."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.asm(ir.FunctionType(cgutils.intp_t, [cgutils.intp_t]), "", "=r,0", args, side_effect=False)
+
+    return types.intp(types.intp), emit
 
 
 @infer_getattr

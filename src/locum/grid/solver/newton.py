@@ -10,10 +10,10 @@ from locum.compiled import inline, step
 from locum.grid.solver.arithmetic import Value, add, conj, larger, rotation, squared, times_j
 from locum.grid.solver.block import Controls, Linear, Method, Nodes, Patches, Rounded
 from locum.grid.solver.controls import distribute, pin_reactive_power, slack_excess
-from locum.grid.solver.circuit import Matrix
-from locum.grid.solver.elimination import Factors, eliminate, substitute
+from locum.grid.solver.patches import patched
+from locum.grid.solver.elimination import eliminator, substitute
 from locum.grid.solver.lanes import bits, lane_numbers, like, load, pair, sqrt, store, where
-from locum.grid.solver.pattern import Pattern
+from locum.grid.solver.pattern import Matrix, Pattern
 
 MOST_STEPS = 30
 MOST_ROUNDS = 100  # of adjusting the controls
@@ -38,38 +38,47 @@ def mismatch(matrix: Matrix, patches: Patches, pattern: Pattern, nodes: Nodes, v
         if keep_power:
             store(nodes.power, node, power)
         lack = like(missing, like(voltage, load(nodes.target, node)) - power)
-        lack = pair(lack.real * load(nodes.free_p, node), lack.imag * load(nodes.free_q, node))
         store(missing, node, lack)
-        worst, total = larger(squared(lack), worst), total + squared(lack)
+        error = squared(free_part(nodes, node, lack))
+        worst, total = larger(error, worst), total + error
     return worst + 0.0 * total
 
 
-@step
-def factorise(matrix: Matrix, patches: Patches, pattern: Pattern, nodes: Nodes, voltage: ndarray, linear: Linear) -> None:
+@inline
+def _jacobian(row: tuple, slot: int, is_diagonal: bool) -> Value:
     """With s = V_i conj(Y_ik V_k): dS_i/dθ_k = -js and dS_i/dln|V_k| = s, plus jS_i and S_i on the diagonal."""
+    (matrix, voltage), patches, pattern, first, own, power = row
+    s = own * conj(patched(matrix, patches, pattern, first, slot) * load(voltage, load(pattern.column, slot)))
+    return (times_j(power - s), power + s) if is_diagonal else (-times_j(s), s)
+
+
+_eliminate = eliminator(_jacobian)
+
+
+@step
+def factorise(rounded: Rounded, patches: Patches, pattern: Pattern, nodes: Nodes, linear: Linear) -> None:
+    """At the present voltages, whose mismatch is in `linear.x`."""
     for position in range(pattern.size[0]):
         node = load(pattern.order, position)
-        store(voltage, node, load(nodes.voltage, node))
+        store(rounded.voltage, node, load(nodes.voltage, node))
     for position in range(pattern.size[0]):
         node = load(pattern.order, position)
-        own, power = load(voltage, node), like(voltage, 0j)
-        for entry in range(matrix.start[node], load(matrix.start, node + 1)):
-            power += _couple(linear.row, own, load(matrix.value, entry), voltage, load(matrix.column, entry))
-        patch = patches.first[node]
-        while patch >= 0:
-            power += _couple(linear.row, own, like(voltage, load(patches.value, patch)), voltage, load(patches.column, patch))
-            patch = load(patches.following, patch)
-        add(linear.row, 2 * node, times_j(power))
-        add(linear.row, 2 * node + 1, power)
-        eliminate(pattern, linear.factors, linear.row, node, load(nodes.free_p, node), load(nodes.free_q, node))
+        own, power = load(rounded.voltage, node), like(linear.x, load(nodes.target, node)) - load(linear.x, node)
+        first, free_p, free_q = load(patches.first, node), load(nodes.free_p, node), load(nodes.free_q, node)
+        if first < 0:  # most rows; they compile without the search for patches
+            _eliminate(pattern, linear.factors, node, (rounded, patches, pattern, -1, own, power), free_p, free_q)
+        else:
+            _eliminate(pattern, linear.factors, node, (rounded, patches, pattern, first, own, power), free_p, free_q)
 
 
 @inline
-def _couple(row: ndarray, own: Value, admittance: Value, voltage: ndarray, column: int) -> Value:
-    s = own * conj(admittance * load(voltage, column))
-    add(row, 2 * column, -times_j(s))
-    add(row, 2 * column + 1, s)
-    return s
+def free_part(nodes: Nodes, node: int, value: Value) -> Value:
+    return pair(value.real * load(nodes.free_p, node), value.imag * load(nodes.free_q, node))
+
+
+@inline
+def moved(voltage: Value, change: Value) -> Value:
+    return voltage * (rotation(0.5 * change.real) * (1.0 + change.imag))
 
 
 @step
@@ -77,7 +86,7 @@ def advance(pattern: Pattern, voltage: ndarray, steps: ndarray) -> None:
     for position in range(pattern.size[0]):
         node = load(pattern.order, position)
         change = like(voltage, load(steps, node))
-        store(voltage, node, load(voltage, node) * (rotation(0.5 * change.real) * (1.0 + change.imag)))
+        store(voltage, node, moved(load(voltage, node), change))
 
 
 @step
@@ -127,7 +136,7 @@ def solve_ac(
             for _ in range(int(tune[1])):
                 expected *= gain
             if method.careful or not is_factored or bits(pending & (expected > goal)):
-                factorise(rounded.matrix, patches, pattern, nodes, rounded.voltage, linear)
+                factorise(rounded, patches, pattern, nodes, linear)
                 is_factored = True
                 tune[2] += 1
             substitute(pattern, linear.factors, linear.x)

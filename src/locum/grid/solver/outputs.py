@@ -14,7 +14,7 @@ from locum.grid.solver.lanes import lane_numbers, like, load, pair, sqrt, where
 from locum.grid.solver.lanes import store
 from locum.grid.solver.patches import coefficient
 from locum.grid.solver.pattern import Pattern
-from locum.grid.solver.two_ports import DC
+from locum.grid.solver.two_ports import COEFFICIENTS, DC
 from locum.grid.solver.tables import Table, read_rows, write_rows
 
 LINE_OUTPUTS = ("a_or", "a_ex", "p_or", "p_ex", "q_or", "q_ex", "v_or", "v_ex", "theta_or", "theta_ex", "loading")
@@ -58,40 +58,53 @@ def write_flows(
     branches: Branches, base_mva: float, dc: bool, seats: Seats, patches: Patches, nodes: Nodes, columns: Columns, out: Results
 ) -> Value:
     """Returns the lanes in which some line has over 90° across its impedance: the mark of a spurious solution."""
-    y, overturned = branches.coefficients, lane_numbers() < 0
+    y, alignment, everywhere = branches.coefficients, like(nodes.voltage, 0.0), lane_numbers() >= 0
     with_powers, with_loading = wants(out, P, 4), wants(out, LOADING, 1)
-    amperes, active, reactive, loading = columns
     for side in range(2 if wants(out, A + 1, 1) or with_powers or with_loading else 1):
-        near, far, with_amperes = branches.ends[side], branches.ends[1 - side], wants(out, A + side, 1)
+        near, far = branches.ends[side], branches.ends[1 - side]
+        record = columns, near, branches.per_power_limit, base_mva, wants(out, A + side, 1), with_powers, with_loading, side
         for line in range(len(near.bus)):
-            bus, at, other, other_at = load(near.bus, line), load(near.at, line), load(far.bus, line), load(far.at, line)
+            bus, other = load(near.bus, line), load(far.bus, line)
+            if load(patches.is_plain, line) and not dc:
+                voltage = load(nodes.voltage, bus)
+                own = load(y, COEFFICIENTS * line + 3 * side) * voltage
+                mutual = load(y, COEFFICIENTS * line + 1 + side) * load(nodes.voltage, other)
+                alignment = larger((own * conj(mutual)).real, alignment)
+                _record_end(record, line, everywhere, voltage, own + mutual)
+                continue
+            at, other_at = load(near.at, line), load(far.at, line)
             closed = load(seats.busbar, at) > 0
             if dc:
                 b = coefficient(y, patches, line, 4 * DC + 3 * side)
                 across = value_at(nodes.angle, seats, bus, at) - value_at(nodes.angle, seats, other, other_at)
                 voltage = pair(value_at(nodes.magnitude, seats, bus, at), 0.0)
-                current = pair((b.real * across + b.imag) / voltage.real, 0.0)
+                _record_end(record, line, closed, voltage, pair((b.real * across + b.imag) / voltage.real, 0.0))
             else:
                 voltage = value_at(nodes.voltage, seats, bus, at)
                 own = coefficient(y, patches, line, 3 * side) * voltage
                 mutual = coefficient(y, patches, line, 1 + side) * value_at(nodes.voltage, seats, other, other_at)
-                overturned |= closed & ((own * conj(mutual)).real > 0.0)
-                current = own + mutual
-            if with_amperes:
-                store(amperes, line, where(closed, sqrt(squared(current)) * load(near.base_amperes, line), 0.0))
-            if with_powers:
-                power = where(closed, voltage * conj(current) * base_mva, 0.0)
-                store(active, line, power.real)
-                store(reactive, line, power.imag)
-            if with_loading:
-                per_limit = larger(squared(voltage) * load(branches.per_power_limit, line) ** 2, load(near.per_current_limit, line) ** 2)
-                share = where(closed, squared(current) * per_limit, 0.0)
-                store(loading, line, sqrt(larger(share, load(loading, line))) if side else share)
-        _write(out, A + side, len(near.bus), seats, amperes)
-        _write(out, P + side, len(near.bus), seats, active)
-        _write(out, Q + side, len(near.bus), seats, reactive)
-    _write(out, LOADING, len(branches.ends[0].bus), seats, loading)
-    return overturned
+                alignment = larger(where(closed, (own * conj(mutual)).real, 0.0), alignment)
+                _record_end(record, line, closed, voltage, own + mutual)
+        _write(out, A + side, len(near.bus), seats, columns[0])
+        _write(out, P + side, len(near.bus), seats, columns[1])
+        _write(out, Q + side, len(near.bus), seats, columns[2])
+    _write(out, LOADING, len(branches.per_power_limit), seats, columns[3])
+    return alignment > 0.0
+
+
+@inline
+def _record_end(record: tuple, line: int, closed: Value, voltage: Value, current: Value) -> None:
+    (amperes, active, reactive, loading), end, per_power_limit, base_mva, with_amperes, with_powers, with_loading, side = record
+    if with_powers:
+        power = where(closed, voltage * conj(current) * base_mva, 0.0)
+        store(active, line, power.real)
+        store(reactive, line, power.imag)
+    if with_amperes:
+        store(amperes, line, where(closed, sqrt(squared(current)) * load(end.base_amperes, line), 0.0))
+    if with_loading:
+        per_limit = larger(squared(voltage) * load(per_power_limit, line) ** 2, load(end.per_current_limit, line) ** 2)
+        share = where(closed, squared(current) * per_limit, 0.0)
+        store(loading, line, sqrt(larger(share, load(loading, line))) if side else share)
 
 
 @step

@@ -7,12 +7,12 @@ from locum.grid.solver.arithmetic import Value
 from locum.grid.solver.block import LineChanges, Patches, Seats
 from locum.grid.solver.circuit import Branches
 from locum.grid.solver.lanes import WIDTH, bits, lane_numbers, like, load, store, where
-from locum.grid.solver.pattern import Pattern, expand
+from locum.grid.solver.pattern import Matrix, Pattern, expand
 from locum.grid.solver.two_ports import COEFFICIENTS
 
 
 @step
-def fit_pattern(base: Pattern, seats: Seats, pattern: Pattern) -> None:
+def fit_pattern(filled: Matrix, matrix: Matrix, seats: Seats, pattern: Pattern) -> None:
     """Hold the union of the busbars that the lanes use. The last block's pattern often still serves."""
     n, is_stale = len(seats.busbars), False
     for bus in range(n):
@@ -20,7 +20,7 @@ def fit_pattern(base: Pattern, seats: Seats, pattern: Pattern) -> None:
         is_stale |= busbars != seats.busbars[bus]
         seats.busbars[bus] = busbars
     if is_stale:
-        expand(base, seats.busbars, pattern)
+        expand(filled, matrix, seats.busbars, pattern)
 
 
 @step
@@ -47,6 +47,17 @@ def coefficient(base: ndarray, patches: Patches, line: int, k: int) -> Value:
     return load(patches.coefficients, slot + k) if slot >= 0 else like(base, load(base, COEFFICIENTS * line + k))
 
 
+@inline
+def patched(matrix: Matrix, patches: Patches, pattern: Pattern, first: int, slot: int) -> Value:
+    """Each lane's entry of the bus matrix at `slot`, given the `first` patch of its row."""
+    value, patch = like(matrix.value, load(matrix.value, load(pattern.source, slot))), first
+    while patch >= 0:
+        if load(patches.column, patch) == load(pattern.column, slot):
+            value += like(matrix.value, load(patches.value, patch))
+        patch = load(patches.following, patch)
+    return value
+
+
 @step
 def patch(branches: Branches, closed: ndarray, seats: Seats, patches: Patches, model: int) -> None:
     """For each line that a lane opens, moves or changes: take it from its base place, and add it where it is."""
@@ -57,7 +68,9 @@ def patch(branches: Branches, closed: ndarray, seats: Seats, patches: Patches, m
         at_origin = load(seats.busbar, load(branches.ends[0].at, line))
         at_end = load(seats.busbar, load(branches.ends[1].at, line))
         base = 1 if load(closed, line) else -1
-        if load(patches.slot, line) < 0 and not bits((at_origin != base) | (at_end != base)):
+        is_touched = load(patches.slot, line) >= 0 or bits((at_origin != base) | (at_end != base)) != 0
+        patches.is_plain[line] = base == 1 and not is_touched
+        if not is_touched:
             continue
         patches.touched[touched] = line
         touched += 1

@@ -1,4 +1,7 @@
-"""Which entries the LU factors have. Nodes are busbars: k and n + k are the two of substation k."""
+"""Which entries the LU factors have, and how each is computed.
+
+Nodes are busbars: k and n + k are the two of substation k.
+"""
 
 from typing import NamedTuple
 
@@ -10,75 +13,96 @@ from scipy.sparse.linalg import splu
 from locum.compiled import inline, step
 
 
-class Triangle(NamedTuple):
-    start: ndarray  # per node, its range in `column`
-    stop: ndarray
-    column: ndarray  # in the order of elimination
+class Matrix(NamedTuple):
+    """Compressed rows."""
+
+    start: ndarray
+    column: ndarray
+    value: ndarray
 
 
 class Pattern(NamedTuple):
-    order: ndarray  # the nodes, as they are eliminated
+    """Every entry of the factors has a slot. Slots run row by row, in the order of elimination."""
+
+    order: ndarray  # of the nodes
     size: ndarray  # [how many of `order` are in use]
-    lower: Triangle
-    upper: Triangle
+    start: ndarray  # per node, its first slot, its pivot's, and the one after its last
+    diagonal: ndarray
+    stop: ndarray
+    column: ndarray  # per slot
+    source: ndarray  # per slot, the bus matrix's entry; the last one, a zero, for fill
+    first_update: ndarray  # per slot, where its range begins in the next two
+    left: ndarray  # an update subtracts the product of these two slots
+    above: ndarray
+    slot_of: ndarray  # scratch, per node
 
 
-def analyse(buses: int, origin: ndarray, end: ndarray) -> tuple[ndarray, Pattern]:
-    """Each bus's rank in a minimum-degree order, and the filled pattern in terms of those ranks."""
+def analyse(buses: int, origin: ndarray, end: ndarray) -> tuple[ndarray, Matrix]:
+    """Each bus's rank in a minimum-degree order, and the factors' entries in terms of those ranks."""
     # The factors of a Laplacian have no cancellation, so their non-zeros are the structural ones.
-    every, ones = np.arange(buses), np.ones(2 * len(origin))
-    ends, others = np.concatenate([origin, end]), np.concatenate([end, origin])
-    degree = np.bincount(ends, minlength=buses) + 1e-6
-    entries = np.concatenate([-ones, degree]), (np.concatenate([ends, every]), np.concatenate([others, every]))
-    options = {"SymmetricMode": True}
-    factors = splu(sparse.csc_array(entries), "MMD_AT_PLUS_A", diag_pivot_thresh=0.0, relax=1, panel_size=1, options=options)
-    lower = sparse.tril(factors.L, -1, format="csr")
-    triangles = []
-    for matrix in lower, lower.T.tocsr():
-        matrix.sort_indices()
-        bounds = matrix.indptr.astype(np.uint32)
-        triangles.append(Triangle(bounds[:-1], bounds[1:], matrix.indices.astype(np.uint32)))
-    return factors.perm_c.astype(np.int64), Pattern(every.astype(np.uint32), np.array([buses]), *triangles)
+    every, ends, others = np.arange(buses), np.concatenate([origin, end]), np.concatenate([end, origin])
+    values = np.concatenate([-np.ones(len(ends)), np.bincount(ends, minlength=buses) + 1e-6])
+    laplacian = sparse.csc_array((values, (np.concatenate([ends, every]), np.concatenate([others, every]))))
+    factors = splu(laplacian, "MMD_AT_PLUS_A", 0.0, relax=1, panel_size=1, options={"SymmetricMode": True})
+    filled = sparse.csr_array(factors.L + factors.L.T)
+    filled.sort_indices()
+    start, column = filled.indptr.astype(np.uint32), filled.indices.astype(np.uint32)
+    return factors.perm_c.astype(np.int64), Matrix(start, column, np.empty(0))
 
 
-def room_for_splits(base: Pattern) -> Pattern:
+def room_for_splits(filled: Matrix) -> Pattern:
     """Empty arrays that can hold the pattern with every substation split."""
-    nodes, entries = 2 * len(base.order), 4 * len(base.lower.column) + len(base.order)
-    triangles = [Triangle(*(np.zeros(size, np.uint32) for size in (nodes, nodes, entries))) for _ in range(2)]
-    return Pattern(np.zeros(nodes, np.uint32), np.zeros(1, np.int64), *triangles)
+    buses = len(filled.start) - 1
+    row = np.repeat(np.arange(buses), np.diff(filled.start))
+    later = np.bincount(row[filled.column > row], minlength=buses)
+    nodes, slots, updates = 2 * buses, 4 * len(row), 2 * int(((2 * later + 1) ** 2).sum())
+    sizes = nodes, 1, nodes, nodes, nodes, slots, slots, slots + 2, updates, updates, nodes
+    return Pattern(*(np.zeros(size, np.uint32) for size in sizes))
 
 
 @step
-def expand(base: Pattern, busbars: ndarray, pattern: Pattern) -> None:
+def expand(filled: Matrix, matrix: Matrix, busbars: ndarray, pattern: Pattern) -> None:
     """Double the substations that use two `busbars`.
 
     A second busbar follows its first and has the same neighbours, so it causes no other fill.
     """
-    n, size, lower, upper = len(base.order), 0, 0, 0
+    n, size, slot = len(busbars), 0, 0
     for bus in range(n):
         for side in range(busbars[bus]):
             node = bus + n * side
-            pattern.order[size] = node
+            pattern.order[size], pattern.start[node] = node, slot
             size += 1
-            pattern.lower.start[node], pattern.upper.start[node] = lower, upper
-            lower = _copy_row(base.lower, bus, busbars, pattern.lower.column, lower)
-            if side == 1:
-                pattern.lower.column[lower] = bus
-                lower += 1
-            elif busbars[bus] == 2:
-                pattern.upper.column[upper] = bus + n
-                upper += 1
-            upper = _copy_row(base.upper, bus, busbars, pattern.upper.column, upper)
-            pattern.lower.stop[node], pattern.upper.stop[node] = lower, upper
+            for entry in range(filled.start[bus], filled.start[bus + 1]):
+                other = filled.column[entry]
+                slot = _append(pattern, slot, other, len(matrix.value) - 1)
+                if busbars[other] == 2:
+                    slot = _append(pattern, slot, other + n, len(matrix.value) - 1)
+            pattern.diagonal[node], pattern.stop[node] = pattern.slot_of[node], slot
+            for entry in range(matrix.start[node], matrix.start[node + 1]):
+                pattern.source[pattern.slot_of[matrix.column[entry]]] = entry
+            _list_updates(pattern, node)
     pattern.size[0] = size
 
 
 @inline
-def _copy_row(base: Triangle, bus: int, busbars: ndarray, columns: ndarray, filled: int) -> int:
-    for entry in range(base.start[bus], base.stop[bus]):
-        other = base.column[entry]
-        columns[filled] = other
-        if busbars[other] == 2:
-            columns[filled + 1] = other + len(busbars)
-        filled += busbars[other]
-    return filled
+def _append(pattern: Pattern, slot: int, column: int, source: int) -> int:
+    pattern.column[slot], pattern.source[slot], pattern.slot_of[column] = column, source, slot
+    pattern.first_update[slot + 1] = 0
+    return slot + 1
+
+
+@inline
+def _list_updates(pattern: Pattern, node: int) -> None:
+    """A counting sort by the slot updated. While it fills, `first_update[slot + 1]` is that slot's cursor."""
+    cursor = pattern.first_update[1:]
+    for filling in range(2):
+        for left in range(pattern.start[node], pattern.diagonal[node]):
+            pivot = pattern.column[left]
+            for above in range(np.int64(pattern.diagonal[pivot]) + 1, np.int64(pattern.stop[pivot])):
+                slot = pattern.slot_of[pattern.column[above]]
+                if filling:
+                    pattern.left[cursor[slot]], pattern.above[cursor[slot]] = left, above
+                cursor[slot] += 1
+        total = pattern.first_update[pattern.start[node]]
+        for slot in range(pattern.start[node], pattern.start[node] if filling else pattern.stop[node]):
+            total, cursor[slot] = total + cursor[slot], total

@@ -11,15 +11,16 @@ from locum.compiled import inline, kernel, step
 from locum.grid.solver.block import Nodes, Patches, Predictor, Rounded, Seats, Start
 from locum.grid.solver.blocks import apply, minus_product, product, read
 from locum.grid.solver.circuit import Branches, Circuit
-from locum.grid.solver.elimination import Factors, substitute
+from locum.grid.solver.elimination import substitute
 from locum.grid.solver.lanes import bits, like, load, pair, store, where
-from locum.grid.solver.newton import advance, mismatch
+from locum.grid.solver.newton import free_part, mismatch, moved
 from locum.grid.solver.injections import start_from_base
 from locum.grid.solver.arithmetic import squared
-from locum.grid.solver.pattern import Pattern, Triangle
+from locum.grid.solver.pattern import Matrix, Pattern
 from locum.grid.solver.two_ports import COEFFICIENTS
 
-NO_PREDICTOR = Predictor(Factors(*[np.empty(0, np.complex64)] * 3), np.empty(0, np.complex64), np.empty(0, np.int64))
+_NO_INDEX = np.empty(0, np.uint32)
+NO_PREDICTOR = Predictor(np.empty(0, np.complex64), np.empty(0, np.complex64), Matrix(_NO_INDEX, _NO_INDEX, np.empty(0, np.complex64)), np.empty(0, np.int64))
 
 
 @step
@@ -27,11 +28,15 @@ def predict(
     predictor: Predictor, branches: Branches, start: Start, seats: Seats, patches: Patches, pattern: Pattern, nodes: Nodes, rounded: Rounded, x: ndarray, tune: ndarray
 ) -> None:
     """Set the voltages. These steps are too rough to need more than the Jacobian's precision."""
-    start_from_base(start, pattern, nodes, rounded.voltage)
-    for _ in range(int(tune[0])):
-        mismatch(rounded.matrix, patches, pattern, nodes, rounded.voltage, x, False)
+    at_base = start_from_base(start, pattern, nodes, rounded.voltage)
+    for k in range(int(tune[0])):
+        if at_base and k == 0:
+            mismatch(predictor.equivalent, patches, pattern, nodes, rounded.voltage, x, False)
+        else:
+            mismatch(rounded.matrix, patches, pattern, nodes, rounded.voltage, x, False)
         _step(predictor, branches, patches.touched, seats, pattern, nodes, x)
-        advance(pattern, rounded.voltage, x)
+        for node in range(pattern.size[0]):  # a lane may hold what the base case leaves free
+            store(rounded.voltage, node, moved(load(rounded.voltage, node), free_part(nodes, node, load(x, node))))
     for node in range(pattern.size[0]):
         voltage = like(nodes.voltage, load(rounded.voltage, node))
         if bits(load(nodes.free_q, node) == 0.0):  # what is held must be exact
@@ -56,12 +61,9 @@ def _step(
             acting = apply(read(gain, 4 * line + 2 * side), at_origin) + apply(read(gain, 4 * line + 2 * side + 1), at_end)
             store(x, end if side else origin, where(is_open, acting, at_end if side else at_origin))
     substitute(pattern, predictor.factors, x)
-    for node in range(pattern.size[0]):  # a lane may hold what the base case leaves free
-        change = load(x, node)
-        store(x, node, pair(change.real * load(nodes.free_p, node), change.imag * load(nodes.free_q, node)))
 
 
-def prepare_predictor(circuit: Circuit, voltage: ndarray, factors: Factors) -> Predictor:
+def prepare_predictor(circuit: Circuit, pattern: Pattern, voltage: ndarray, factors: ndarray) -> Predictor:
     """From the base case's solution and the factors of its Jacobian."""
     origins, ends = circuit.branches.ends
     buses = np.stack([origins.bus, ends.bus], axis=1).astype(np.int64)
@@ -72,8 +74,7 @@ def prepare_predictor(circuit: Circuit, voltage: ndarray, factors: Factors) -> P
     change = _real(np.stack([1j * (own - terms), own + terms], axis=-1))
 
     inverse = np.empty((len(buses), 2, 2, 2), complex)
-    mirror = np.argsort(circuit.pattern.lower.column, kind="stable")
-    _inverse_at_lines(circuit.pattern.upper, mirror, factors, buses, inverse)
+    _inverse_at_lines(pattern, factors, buses, inverse)
     response = _real(inverse)
     remaining = np.eye(4) - change @ response
     # Without a bridge the grid falls apart, and no compensation exists.
@@ -83,7 +84,10 @@ def prepare_predictor(circuit: Circuit, voltage: ndarray, factors: Factors) -> P
     moved = (response @ compensation @ flow.view(float)[:, :, None])[:, :, 0]
     severity = np.hypot(moved[:, 0] - moved[:, 2], np.maximum(abs(moved[:, 1]), abs(moved[:, 3])))
     blocks = compensation.reshape(-1, 2, 2, 2, 2).transpose(0, 1, 3, 4, 2).astype(np.float32)
-    return Predictor(factors, blocks.ravel().view(np.complex64), np.argsort(np.argsort(severity)))
+    every, ac = np.arange(len(circuit.kv) + 1, dtype=np.uint32), circuit.ac
+    current = np.add.reduceat(ac.value[:-1] * voltage[ac.column], ac.start[every[:-1]].astype(int))
+    equivalent = Matrix(every, every, (current / voltage[: len(current)]).astype(np.complex64))
+    return Predictor(factors, blocks.ravel().view(np.complex64), equivalent, np.argsort(np.argsort(severity)))
 
 
 def _real(blocks: ndarray) -> ndarray:
@@ -92,33 +96,34 @@ def _real(blocks: ndarray) -> ndarray:
 
 
 @kernel
-def _inverse_at_lines(upper: Triangle, mirror: ndarray, factors: Factors, buses: ndarray, wanted: ndarray) -> None:
+def _inverse_at_lines(pattern: Pattern, factors: ndarray, buses: ndarray, wanted: ndarray) -> None:
     """Takahashi's recurrence gives the inverse wherever the factors have an entry, and needs it nowhere else."""
-    z = np.zeros(2 * (len(upper.start) + 2 * len(upper.column)), np.complex128)
-    for i in range(len(upper.start) - 1, -1, -1):
-        diagonal = product(read(factors.inverse_pivot, i), (1 + 0j, 1j))
-        for entry in range(upper.start[i], upper.stop[i]):
-            j, right, below = np.int64(upper.column[entry]), (0j, 0j), (0j, 0j)
-            for other in range(upper.start[i], upper.stop[i]):
-                k = np.int64(upper.column[other])
-                right = minus_product(read(factors.upper, other), read(z, _slot(upper, k, j)), right)
-                below = minus_product(read(z, _slot(upper, j, k)), read(factors.lower, mirror[other]), below)
-            below = product(below, read(factors.inverse_pivot, i))
-            z[2 * _slot(upper, i, j)], z[2 * _slot(upper, i, j) + 1] = right
-            z[2 * _slot(upper, j, i)], z[2 * _slot(upper, j, i) + 1] = below
-            diagonal = minus_product(read(factors.upper, entry), below, diagonal)
-        z[2 * i], z[2 * i + 1] = diagonal
+    z = np.zeros(len(factors), np.complex128)
+    for i in range(pattern.size[0] - 1, -1, -1):
+        diagonal, stop = load(pattern.diagonal, i), load(pattern.stop, i)
+        inverse_pivot = product(read(factors, diagonal), (1 + 0j, 1j))
+        own = inverse_pivot
+        for slot in range(diagonal + 1, stop):
+            j, right, below = load(pattern.column, slot), (0j, 0j), (0j, 0j)
+            for other in range(diagonal + 1, stop):
+                k = load(pattern.column, other)
+                right = minus_product(read(factors, other), read(z, _slot(pattern, k, j)), right)
+                below = minus_product(read(z, _slot(pattern, j, k)), read(factors, _slot(pattern, k, i)), below)
+            below = product(below, inverse_pivot)
+            z[2 * slot], z[2 * slot + 1] = right
+            z[2 * _slot(pattern, j, i)], z[2 * _slot(pattern, j, i) + 1] = below
+            own = minus_product(read(factors, slot), below, own)
+        z[2 * diagonal], z[2 * diagonal + 1] = own
     for line in range(len(buses)):
         for a in range(2):
             for b in range(2):
-                wanted[line, a, b, 0], wanted[line, a, b, 1] = read(z, _slot(upper, buses[line, a], buses[line, b]))
+                wanted[line, a, b, 0], wanted[line, a, b, 1] = read(z, _slot(pattern, buses[line, a], buses[line, b]))
 
 
 @inline
-def _slot(upper: Triangle, row: int, column: int) -> int:
-    if row == column:
-        return row
-    entry = np.int64(upper.start[min(row, column)])
-    while upper.column[entry] < max(row, column):
-        entry += 1
-    return len(upper.start) + 2 * entry + (row > column)
+def _slot(pattern: Pattern, row: int, column: int) -> int:
+    low, high = load(pattern.start, row), load(pattern.stop, row)
+    while high - low > 1:
+        middle = (low + high) // 2
+        low, high = (middle, high) if load(pattern.column, middle) <= column else (low, middle)
+    return low

@@ -10,7 +10,7 @@ from locum.grid.solver.circuit import IDLE, Branches, Switching
 from locum.grid.solver.lanes import differences, lane_numbers, load, store, where
 
 
-@step
+@inline
 def next_change(table: ndarray, row: int, base: ndarray, start: int) -> int:
     """The first column from `start` at which the row differs from `base`, or the number of columns."""
     if len(table) == 0:
@@ -21,6 +21,9 @@ def next_change(table: ndarray, row: int, base: ndarray, start: int) -> int:
         if found:
             return start + trailing_zeros(found)
         start += 32
+    if start < len(base) and len(base) >= 32:
+        found = differences(table, row, base, len(base) - 32) >> (start + 32 - len(base))
+        return start + trailing_zeros(found) if found else len(base)
     while start < len(base) and table[row, start] == base[start]:
         start += 1
     return start
@@ -59,7 +62,7 @@ def _repeat_first(array: ndarray, filled: int) -> None:
         store(array, item, where(lane_numbers() < filled, load(array, item), array[item, 0]))
 
 
-@step
+@inline
 def seat(
     switching: Switching,
     branches: Branches,
