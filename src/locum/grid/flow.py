@@ -16,20 +16,23 @@ class Status(IntEnum):
 class Flow(Mapping[str, ndarray]):
     """Outputs by name, each shaped (rows, elements). A row that failed holds NaN."""
 
-    def __init__(self, outputs: dict[str, ndarray], status: ndarray, detail: ndarray, bus_id: ndarray) -> None:
-        self._outputs, self._detail, self._bus_id = outputs, detail, bus_id
+    def __init__(
+        self, numbers: ndarray, spans: Mapping[str, tuple[int, int]], status: ndarray, detail: ndarray, bus_id: ndarray
+    ) -> None:
+        self._numbers, self._spans, self._detail, self._bus_id = numbers, spans, detail, bus_id
         self.status = status
 
     def __getitem__(self, name: str) -> ndarray:
-        if name not in self._outputs:
+        if name not in self._spans:
             raise KeyError(f"{name!r} was not computed. This result holds {', '.join(self)}; see `outputs=`.")
-        return self._outputs[name]
+        (first, width), rows = self._spans[name], len(self.status)
+        return self._numbers[first * rows : (first + width) * rows].reshape(rows, width)
 
     def __iter__(self) -> Iterator[str]:
-        return iter(self._outputs)
+        return iter(self._spans)
 
     def __len__(self) -> int:
-        return len(self._outputs)
+        return len(self._spans)
 
     def __repr__(self) -> str:
         counts = ", ".join(f"{np.count_nonzero(self.status == status):,} {status.name.lower()}" for status in Status)

@@ -9,14 +9,16 @@ from numpy import ndarray
 from numpy.typing import ArrayLike, DTypeLike
 
 from locum.compiled import read_only
-from locum.cores import available_cores
-from locum.errors import LocumError, unknown
+from locum.errors import LocumError
 from locum.grid.flow import Flow
-from locum.grid.inputs import INJECTIONS, Inputs
+from locum.grid.inputs import Inputs
 from locum.grid.network import Network
-from locum.grid.solver.batch import NO_WEIGHTS, Solver
+from locum.grid.solver.batch import Solver
+from locum.grid.solver.marshal import NO_WEIGHTS
 from locum.grid.solver.block import Method
 from locum.grid.solver.outputs import OUTPUTS
+
+_PRECISIONS = np.dtype(np.float64), np.dtype(np.float32)
 
 
 class Grid:
@@ -26,7 +28,8 @@ class Grid:
         self.bus_ids, self.bus_names = network.labels.ids, network.labels.names
         self.line_names = network.lines.names
         self.generator_names, self.load_names = network.generators.names, network.loads.names
-        base = {name: read_only(values) for name, values in Inputs(network).base.items()}
+        self._inputs = Inputs(network)
+        base = {name: read_only(values) for name, values in self._inputs.base.items()}
         self.base: Mapping[str, ndarray] = MappingProxyType(base)
 
     def __repr__(self) -> str:
@@ -40,7 +43,7 @@ class Grid:
 
     @cached_property
     def _solver(self) -> Solver:
-        return Solver(self.network)
+        return Solver(self.network, self._inputs)
 
     def solve(
         self,
@@ -68,23 +71,26 @@ class Grid:
             dtype: float64 or float32, for the outputs only.
             threads: All cores by default. The result does not depend on it.
         """
-        solver, precision = self._solver, np.dtype(dtype)
-        names = list(OUTPUTS if outputs is None else dict.fromkeys([outputs] if isinstance(outputs, str) else outputs))
-        for name in names:
-            if name not in solver.widths:
-                raise unknown("output", name, OUTPUTS)
-        if precision.char not in "fd" or not tolerance > 0 or (threads is not None and threads < 1):
+        precision = np.dtype(dtype)
+        names = OUTPUTS if outputs is None else (outputs,) if isinstance(outputs, str) else tuple(outputs)
+        if precision not in _PRECISIONS or not tolerance > 0 or (threads is not None and threads < 1):
             raise LocumError("dtype must be float32 or float64, and tolerance and threads must be positive.")
         weights = NO_WEIGHTS if distributed_slack is False else self._slack_weights(distributed_slack)
         method = Method(bool(dc), False, float(tolerance), bool(main_island), bool(reactive_limits), weights)
-        tables, rows = solver.inputs.tables(inputs)
-        return Flow(*solver.solve(tables, rows, names, method, precision, threads or available_cores()), solver.bus_id)
+        return self._solver.solve(*self._inputs.tables(inputs), names, method, precision, threads)
+
+    @cached_property
+    def _base_output(self) -> ndarray:
+        """Of each regulating generator. A file's figure for its slack is often stale, so the solved one is used."""
+        generators, flow = self.network.generators, self.solve(outputs=["prod_p"], main_island=True)
+        output = flow["prod_p"][0] if flow.converged[0] else generators.p_mw
+        return np.where(generators.regulates, output.clip(0), 0.0)
 
     def _slack_weights(self, given: bool | ArrayLike) -> ndarray:
         generators = self.network.generators
         if generators.is_slack.sum() > 1:
             raise LocumError(f"{self.name} has {generators.is_slack.sum()} slacks. A distributed slack needs a grid with one.")
-        weights = np.where(generators.regulates, generators.p_mw.clip(0), 0.0) if given is True else np.array(given, float)
+        weights = self._base_output if given is True else np.array(given, float)
         if weights.shape != generators.p_mw.shape or not (np.isfinite(weights) & (weights >= 0)).all() or not weights.any():
             raise LocumError(
                 f"distributed_slack needs {len(generators.p_mw)} weights, one per generator, none negative and not all zero."

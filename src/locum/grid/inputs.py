@@ -66,14 +66,14 @@ class Inputs:
             if is_whole and (lowest == 0 or np.count_nonzero(small) == small.size):
                 return small
         allowed = (DISCONNECTED, 1, 2) if name == "topo_vect" else (0, 1)
-        raise self.fault(name, table, ~np.isin(table, allowed), first_row + np.arange(len(table)), advice)
+        raise self._fault(name, table, ~np.isin(table, allowed), first_row + np.arange(len(table)), advice)
 
     def check_numbers(self, tables: Mapping[str, ndarray], rows: ndarray, first_row: int) -> None:
         """Bad numbers always make a row fail, so only failed `rows` need this look."""
         picked = {name: table[np.minimum(rows, len(table) - 1)] for name, table in tables.items()}
         for name in picked.keys() & INJECTIONS:
             if not (finite := np.isfinite(picked[name])).all():
-                raise self.fault(name, picked[name], ~finite, first_row + rows, "Give a finite number, or drop the row.")
+                raise self._fault(name, picked[name], ~finite, first_row + rows, "Give a finite number, or drop the row.")
         if "prod_v" in picked:
             wrong = (picked["prod_v"] <= 0) & self.network.generators.regulates
             if "topo_vect" in picked:
@@ -81,11 +81,25 @@ class Inputs:
             if "gen_status" in picked or "topo_vect" not in picked:
                 wrong &= picked.get("gen_status", self.base["gen_status"]) != 0
             if wrong.any():
-                raise self.fault("prod_v", picked["prod_v"], wrong, first_row + rows, "Give a positive voltage, in kV.")
+                raise self._fault("prod_v", picked["prod_v"], wrong, first_row + rows, "Give a positive voltage, in kV.")
 
-    def fault(self, name: str, table: ndarray, wrong: ndarray, rows: ndarray, advice: str) -> LocumError:
+    def check_lines(self, parameters: Mapping[str, ndarray], rows: ndarray, lines: ndarray) -> None:
+        """Of the `lines` that `rows` change."""
+        faults = [(name, ~np.isfinite(values), "Give a finite number.") for name, values in parameters.items()]
+        faults += [
+            ("line_tap", parameters["line_tap"] <= 0, "Give a positive ratio: 1 on a plain line."),
+            ("line_x", (parameters["line_r"] == 0) & (parameters["line_x"] == 0), "A line needs some impedance."),
+        ]
+        for name, wrong, advice in faults:
+            for k in np.flatnonzero(wrong)[:1]:
+                raise self._error(name, rows[k], lines[k], parameters[name][k], advice)
+
+    def _fault(self, name: str, table: ndarray, wrong: ndarray, rows: ndarray, advice: str) -> LocumError:
         row, column = np.argwhere(wrong)[0]
-        return LocumError(f"{name}[{rows[row]}, {column}], for {self._element(name, column)}, is {table[row, column]}. {advice}")
+        return self._error(name, rows[row], column, table[row, column], advice)
+
+    def _error(self, name: str, row: int, column: int, value: object, advice: str) -> LocumError:
+        return LocumError(f"{name}[{row}, {column}], for {self._element(name, column)}, is {value}. {advice}")
 
     def _element(self, name: str, column: int) -> str:
         network, layout = self.network, self.network.layout

@@ -1,8 +1,8 @@
-"""The compiled entry point: fill the lanes with rows, solve the block, write its results, and repeat."""
+"""The main loop: fill the lanes with rows, solve the block, write its results, and repeat."""
 
 from numpy import ndarray
 
-from locum.compiled import inline, kernel, step
+from locum.compiled import inline, step
 from locum.grid.solver import controls, islands, newton, outputs, seating
 from locum.grid.solver.arithmetic import Value, squared
 from locum.grid.solver.block import (
@@ -34,7 +34,7 @@ DOUBTFUL_PU, COLLAPSED_PU = 0.5, 0.05
 DC_TOLERANCE = 1e-6  # one direct solve; only a singular matrix misses it
 
 
-@kernel
+@inline
 def solve_rows(
     circuit: Circuit,
     start: Start,
@@ -46,7 +46,6 @@ def solve_rows(
     rows: ndarray,
     method: Method,
     out: Results,
-    tune: ndarray,
 ) -> int:
     """Solve `rows` of the given tables, WIDTH at a time and in that order. Returns how many failed."""
     switching, units, seats, search = circuit.switching, circuit.units, block.seats, block.search
@@ -69,7 +68,7 @@ def solve_rows(
         if lane == WIDTH or (lane > 0 and k == len(rows) - 1):
             if lane < WIDTH:
                 seating.repeat_first(seats, lane)
-            converged, steps = _solve_block(circuit, start, predictor, block, given, changes, method, out, tune)
+            converged, steps = _solve_block(circuit, start, predictor, block, given, changes, method, out)
             solved += _record(block.pattern, block.nodes, block.ac.x, seats.row, lane, converged, steps, out)
             lane = 0
             seating.vacate(switching, units.slacks, seats, lane)
@@ -87,7 +86,7 @@ def _has_slack(slacks: ndarray, lane: int) -> bool:
 @inline
 def _solve_block(
     circuit: Circuit, start: Start,
-    predictor: Predictor, block: Block, given: Injections, changes: LineChanges, method: Method, out: Results, tune: ndarray
+    predictor: Predictor, block: Block, given: Injections, changes: LineChanges, method: Method, out: Results
 ) -> tuple[int, int]:
     """Returns the lanes that converged, as bits, and the number of steps taken."""
     seats, pattern, patches, nodes, shares = block.seats, block.pattern, block.patches, block.nodes, block.controls
@@ -112,12 +111,12 @@ def _solve_block(
         if method.careful:
             start_from_dc(start, pattern, nodes)
         elif predicted:
-            predict(predictor, branches, start, seats, patches, pattern, nodes, block.rounded, block.ac.x, tune)
+            predict(predictor, branches, start, seats, patches, pattern, nodes, block.rounded, block.ac.x)
         else:
             start_from_base(start, pattern, nodes, nodes.voltage)
         keep_power = len(weights) > 0 or method.reactive_limits or outputs.wants(out, outputs.PROD_P, 2)
         converged, steps = newton.solve_ac(
-            circuit.ac, patches, pattern, nodes, block.rounded, block.ac, predicted, keep_power, shares, seats.alive, sharing, method, tune
+            circuit.ac, patches, pattern, nodes, block.rounded, block.ac, predicted, keep_power, shares, seats.alive, sharing, method
         )
         lowest = outputs.to_polar(pattern, seats.alive, nodes, out)
         converged &= lowest > (COLLAPSED_PU if method.careful else DOUBTFUL_PU) ** 2

@@ -16,6 +16,7 @@ from locum.grid.solver.lanes import bits, lane_numbers, like, load, pair, sqrt, 
 from locum.grid.solver.pattern import Matrix, Pattern
 
 MOST_STEPS = 30
+STEPS_WORTH_A_FACTORISATION = 3  # old factors stay if, at their present gain, they finish in this many
 MOST_ROUNDS = 100  # of adjusting the controls
 LONGEST_CAREFUL_STEP = 0.4  # radians, or relative change of magnitude
 RUNAWAY = 1e6  # growth of the squared mismatch at which a lane is given up
@@ -119,7 +120,6 @@ def solve_ac(
     alive: ndarray,
     sharing: Value,
     method: Method,
-    tune: ndarray,
 ) -> tuple[Value, int]:
     """Returns the lanes that converged, and the number of steps. Lanes that are `sharing` distribute their slack."""
     goal, steps, is_factored = method.tolerance**2, 0, False
@@ -133,12 +133,11 @@ def solve_ac(
             if not bits(pending) and (steps or predicted):
                 break
             expected = error
-            for _ in range(int(tune[1])):
+            for _ in range(STEPS_WORTH_A_FACTORISATION):
                 expected *= gain
             if method.careful or not is_factored or bits(pending & (expected > goal)):
                 factorise(rounded, patches, pattern, nodes, linear)
                 is_factored = True
-                tune[2] += 1
             substitute(pattern, linear.factors, linear.x)
             if method.careful:
                 damp(pattern, matrix, linear.x)

@@ -19,17 +19,18 @@ from locum.grid.solver.arithmetic import squared
 from locum.grid.solver.pattern import Matrix, Pattern
 from locum.grid.solver.two_ports import COEFFICIENTS
 
+STEPS = 2
 _NO_INDEX = np.empty(0, np.uint32)
 NO_PREDICTOR = Predictor(np.empty(0, np.complex64), np.empty(0, np.complex64), Matrix(_NO_INDEX, _NO_INDEX, np.empty(0, np.complex64)), np.empty(0, np.int64))
 
 
 @step
 def predict(
-    predictor: Predictor, branches: Branches, start: Start, seats: Seats, patches: Patches, pattern: Pattern, nodes: Nodes, rounded: Rounded, x: ndarray, tune: ndarray
+    predictor: Predictor, branches: Branches, start: Start, seats: Seats, patches: Patches, pattern: Pattern, nodes: Nodes, rounded: Rounded, x: ndarray
 ) -> None:
     """Set the voltages. These steps are too rough to need more than the Jacobian's precision."""
     at_base = start_from_base(start, pattern, nodes, rounded.voltage)
-    for k in range(int(tune[0])):
+    for k in range(STEPS):
         if at_base and k == 0:
             mismatch(predictor.equivalent, patches, pattern, nodes, rounded.voltage, x, False)
         else:
@@ -68,6 +69,7 @@ def prepare_predictor(circuit: Circuit, pattern: Pattern, voltage: ndarray, fact
     origins, ends = circuit.branches.ends
     buses = np.stack([origins.bus, ends.bus], axis=1).astype(np.int64)
     y = circuit.branches.coefficients.reshape(-1, COEFFICIENTS)[:, :4].reshape(-1, 2, 2)
+    y = np.where(circuit.switching.base_closed[:, None, None], y, 0)
     terms = voltage[buses][:, :, None] * np.conj(y * voltage[buses][:, None, :])
     flow = terms.sum(axis=2)
     own = flow[:, :, None] * np.eye(2)

@@ -7,11 +7,13 @@ AC, DC = 0, 1
 COEFFICIENTS = 8  # per line: four for AC, then four for DC
 
 
+@np.errstate(divide="ignore", invalid="ignore")
 def two_ports(
     r: ndarray, x: ndarray, shunt_or: ndarray, shunt_ex: ndarray, tap: ndarray, shift_deg: ndarray
 ) -> ndarray:
     """Shaped (lines, 8).
 
+    An open line may have no impedance; its coefficients are then not finite, and a row that closes it diverges.
     AC: the current into an end is the sum of coefficient × voltage.
     DC: the power into an end is the sum of real part × angle + imaginary part, which carries the shift.
     """

@@ -1,0 +1,20 @@
+"""The user's arrays in the forms that the kernel takes."""
+
+import numpy as np
+from numpy import ndarray
+
+from locum.grid.solver.block import LineChanges
+from locum.grid.solver.tables import Table
+
+NOT_GIVEN = np.empty((0, 0), np.int8)
+NO_CHANGES = LineChanges(np.empty(0, np.int64), np.empty(0, np.int64), np.empty(0, complex))
+NO_WEIGHTS = np.empty(0)
+_NO_DOUBLES, _NO_SINGLES = np.empty(0), np.empty(0, np.float32)
+
+
+def output_table(flat: ndarray) -> Table:
+    return Table(_NO_DOUBLES, flat) if flat.dtype == _NO_SINGLES.dtype else Table(flat, _NO_SINGLES)
+
+
+def input_table(values: ndarray) -> Table:
+    return output_table((values if values.dtype == _NO_SINGLES.dtype else values.astype(float, copy=False)).ravel())
