@@ -1,0 +1,96 @@
+"""Write a network as a MATPOWER case."""
+
+import re
+from collections.abc import Sequence
+from os import PathLike
+from pathlib import Path
+
+import numpy as np
+from numpy import ndarray
+
+from locum.grid.network import Network
+from locum.grid.readers.matpower.columns import BRANCH, BUS, BUS_TYPES, GEN
+
+
+def write_matpower(network: Network, path: str | PathLike[str]) -> None:
+    """The base case, as a version 2 `.m` file.
+
+    The format has one load per bus, so loads are summed. What a closed line's shunts hold beyond its
+    charging susceptance moves to its buses, and a limit in amperes becomes MVA at nominal voltage.
+    """
+    path = Path(path)
+    ids, names = _bus_labels(network)
+    function = re.sub(r"^(?![A-Za-z])", "case_", re.sub(r"\W", "_", path.stem, flags=re.ASCII))
+    quoted = ["\t'" + " ".join(name.replace("'", "''").splitlines()) + "';" for name in names]
+    parts = [
+        f"function mpc = {function}",
+        "mpc.version = '2';",
+        f"mpc.baseMVA = {float(network.base_mva)!r};",
+        _matrix("bus", BUS, _buses(network, ids)),
+        _matrix("gen", GEN, _generators(network, ids)),
+        _matrix("branch", [*BRANCH, "ANGMIN", "ANGMAX"], _branches(network, ids)),
+        "\n".join(["\nmpc.bus_name = {", *quoted, "};\n"]),
+    ]
+    path.write_text("\n".join(parts), encoding="utf-8")
+
+
+def _bus_labels(network: Network) -> tuple[ndarray, list[str]]:
+    """MATPOWER counts from 1, so lower numbers are all shifted. Buses without a label take the next free ones."""
+    labels, count = network.labels, len(network.buses.kv)
+    labelled, first = np.unique(labels.bus, return_index=True)
+    ids = np.zeros(count, np.int64)
+    ids[labelled] = labels.ids[first] + max(0, 1 - labels.ids.min())
+    ids[ids == 0] = ids.max() + 1 + np.arange(count - len(labelled))
+    named = dict(zip(labelled.tolist(), labels.names[first].tolist(), strict=True))
+    return ids, [named.get(bus, str(ids[bus])) for bus in range(count)]
+
+
+def _charging(network: Network) -> ndarray:
+    return 2 * np.minimum(network.lines.shunt_or.imag, network.lines.shunt_ex.imag)
+
+
+def _buses(network: Network, ids: ndarray) -> Sequence[ndarray | float]:
+    buses, lines, generators, loads = network.buses, network.lines, network.generators, network.loads
+    kind = np.full(len(ids), BUS_TYPES["PQ"])
+    kind[generators.bus[generators.regulates]] = BUS_TYPES["PV"]
+    kind[generators.bus[generators.is_slack]] = BUS_TYPES["REF"]
+    kind[~buses.in_service] = BUS_TYPES["NONE"]
+
+    demand = np.zeros(len(ids), complex)
+    np.add.at(demand, loads.bus, (loads.p_mw + 1j * loads.q_mvar) * loads.connected)
+    # Every generator on a PV bus regulates, so the reactive power of one that should not becomes demand.
+    fixed = generators.running & ~generators.regulates & (kind[generators.bus] != BUS_TYPES["PQ"])
+    np.add.at(demand, generators.bus[fixed], -(generators.p_mw + 1j * generators.q_mvar)[fixed])
+
+    shunt, half = buses.shunt_mw + 1j * buses.shunt_mvar, 0.5j * _charging(network)
+    np.add.at(shunt, lines.origin, lines.closed * (lines.shunt_or - half) / lines.tap**2 * network.base_mva)
+    np.add.at(shunt, lines.end, lines.closed * (lines.shunt_ex - half) * network.base_mva)
+    area = np.full(len(ids), lines.area.min(initial=1))
+    area[lines.origin] = lines.area
+    voltages = buses.vm_pu, buses.va_deg, buses.kv, 1, buses.max_vm_pu, buses.min_vm_pu
+    return ids, kind, demand.real, demand.imag, shunt.real, shunt.imag, area, *voltages
+
+
+def _generators(network: Network, ids: ndarray) -> Sequence[ndarray | float]:
+    g = network.generators
+    kept = np.flatnonzero(g.regulates | ~np.isin(g.bus, g.bus[g.regulates]))
+    reactive = g.q_mvar, g.max_q_mvar, g.min_q_mvar
+    columns = ids[g.bus], g.p_mw, *reactive, g.v_kv / network.buses.kv[g.bus]
+    return *(c[kept] for c in columns), network.base_mva, g.running[kept], g.max_p_mw[kept], g.min_p_mw[kept]
+
+
+def _branches(network: Network, ids: ndarray) -> Sequence[ndarray | float]:
+    lines, kv = network.lines, network.buses.kv
+    by_current = np.sqrt(3) / 1e3 * np.minimum(lines.limit_a_or * kv[lines.origin], lines.limit_a_ex * kv[lines.end])
+    rating = np.nan_to_num(np.minimum(lines.limit_mva, by_current), posinf=0)
+    tap = np.where(lines.is_transformer | (lines.tap != 1), lines.tap, 0)
+    series = ids[lines.origin], ids[lines.end], lines.r, lines.x, _charging(network)
+    return *series, rating, 0, 0, tap, lines.shift_deg, lines.closed, -360, 360
+
+
+def _matrix(name: str, titles: Sequence[str] | dict[str, int], columns: Sequence[ndarray | float]) -> str:
+    table = np.column_stack(np.broadcast_arrays(*columns)).astype(float) + 0.0
+    rows = [
+        "\t" + "\t".join(repr(v).removesuffix(".0").replace("inf", "Inf") for v in row) + ";" for row in table.tolist()
+    ]
+    return "\n".join(["\n%\t" + "\t".join(titles), f"mpc.{name} = [", *rows, "];"])
