@@ -1,0 +1,95 @@
+"""How a linear elastic tyre on a fixed rim answers to traction on its contact boundary."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy import ndarray
+from scipy import sparse
+from scipy.sparse.linalg import SuperLU, splu
+
+from locum.tyre.boundary import Boundary
+from locum.tyre.mesh import Mesh
+
+TABLE_KNOTS = 10  # Chebyshev points on 0 <= poisson <= 0.5; between them the error is about 1e-11
+MOST_TABLE_BYTES = 2e9
+MOST_KEPT = 4
+
+_ANGLES = (np.arange(TABLE_KNOTS) + 0.5) * np.pi / TABLE_KNOTS
+_KNOTS = (1 + np.cos(_ANGLES)) / 4
+_TO_KNOTS = np.linalg.inv(np.cos(np.outer(_ANGLES, np.arange(TABLE_KNOTS))))
+
+
+def _blend(poisson: float | ndarray) -> ndarray:
+    """[..., knot]: the weights that interpolate the table."""
+    return np.cos(np.multiply.outer(np.arccos(4 * poisson - 1), np.arange(TABLE_KNOTS))) @ _TO_KNOTS
+
+
+def symmetric_factors(matrix: sparse.sparray) -> SuperLU:
+    """Of a positive definite matrix, in minimum degree order and without pivoting."""
+    return splu(matrix.tocsc(), "MMD_AT_PLUS_A", diag_pivot_thresh=0.0, options={"SymmetricMode": True})
+
+
+class Response(NamedTuple):
+    """Displacement for a unit modulus and a unit traction. Loads are t_x at each vertex, then t_y."""
+
+    whole: ndarray  # [..., load, node and direction]
+    boundary: ndarray  # [..., direction, boundary node, load]
+
+
+class Influence:
+    """One factorisation for each Poisson ratio or, once many have been asked for, a table over all of them."""
+
+    def __init__(self, mesh: Mesh, boundary: Boundary) -> None:
+        self._mesh, self._boundary = mesh, boundary
+        dx, dy = (derivative @ mesh.basis for derivative in mesh.derivatives)
+        area = sparse.diags_array(mesh.weights.ravel())
+        xx, xy, yy = ((left.T @ area @ right).tocsr() for left, right in ((dx, dx), (dx, dy), (dy, dy)))
+        self._dilation = sparse.block_array([[xx, xy], [xy.T, yy]], format="csc")
+        self._shear = sparse.block_array([[2 * xx + yy, xy.T], [xy, xx + 2 * yy]], format="csc")
+        self._loads = sparse.block_diag([mesh.basis[boundary.nodes].T @ boundary.load] * 2)
+        self._kept: dict[float, Response] = {}
+        self._asked: set[float] = set()
+        self._table: Response | None = None
+
+    def _response(self, poisson: float) -> Response:
+        stiffness = self._shear / (2 + 2 * poisson) + self._dilation * (poisson / (1 - poisson**2))
+        free = symmetric_factors(stiffness).solve(self._loads.toarray("F"))
+        nodal = np.stack([self._mesh.basis @ direction for direction in np.split(free, 2)])
+        return Response(nodal.T.reshape(free.shape[1], -1), nodal[:, self._boundary.nodes])
+
+    def expect(self, ratios: ndarray) -> None:
+        """Make the table when these ratios, with those of earlier calls, show that it will pay."""
+        if len(self._asked) <= MOST_KEPT:
+            self._asked.update(ratios.tolist())
+            if len(self._asked) > MOST_KEPT:
+                self.tabulate()
+
+    def tabulate(self) -> None:
+        if self._table is None and TABLE_KNOTS * self._loads.shape[1] * self._mesh.points.nbytes <= MOST_TABLE_BYTES:
+            self._table = Response(*map(np.array, zip(*map(self._response, _KNOTS), strict=True)))
+
+    def _exact(self, poisson: float) -> Response:
+        if poisson not in self._kept:
+            if len(self._kept) == MOST_KEPT:
+                del self._kept[next(iter(self._kept))]
+            self._kept[poisson] = self._response(poisson)
+        return self._kept[poisson]
+
+    def is_tabulated(self, poisson: float) -> bool:
+        return self._table is not None and poisson >= 0
+
+    def compliance(self, poisson: float) -> ndarray:
+        if self._table is None or not self.is_tabulated(poisson):
+            return self._exact(poisson).boundary
+        return np.tensordot(_blend(poisson), self._table.boundary, 1)
+
+    def displace(self, poisson: ndarray, loads: ndarray, out: ndarray) -> None:
+        """Fill `out` [row, node and direction]. The rows share one ratio, or all of theirs are tabulated."""
+        live = slice(0 if loads[:, : loads.shape[1] // 2].any() else loads.shape[1] // 2, None)
+        if self._table is None or not self.is_tabulated(poisson[0]):
+            np.matmul(loads[:, live], self._exact(poisson[0]).whole[live], out=out)
+        elif len(poisson) > TABLE_KNOTS and (poisson == poisson[0]).all():
+            np.matmul(loads[:, live], np.tensordot(_blend(poisson[0]), self._table.whole[:, live], 1), out=out)
+        else:
+            blended = _blend(poisson)[:, :, None] * loads[:, None, :]
+            np.matmul(blended.reshape(len(loads), -1), self._table.whole.reshape(-1, out.shape[1]), out=out)

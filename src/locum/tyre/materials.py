@@ -1,0 +1,76 @@
+"""Stress from displacement gradients [i, j, row, cell, point]. Parameters are numbers, or one for each row."""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy import ndarray
+
+from locum.tyre.elements import determinant
+from locum.tyre.mesh import Mesh
+
+_POINTS_AT_ONCE = 50_000  # work arrays stay in cache
+
+
+class LinearElastic(NamedTuple):
+    """Small strain, plane stress."""
+
+    young: Any
+    poisson: Any
+
+    def stress(self, gradient: ndarray) -> ndarray:
+        """The first Piola stress, which at small strain is Cauchy's."""
+        shear, lame = self.young / (2 + 2 * self.poisson), self.young * self.poisson / (1 - self.poisson**2)
+        return shear * (gradient + gradient.swapaxes(0, 1)) + lame * np.trace(gradient) * _identity(gradient)
+
+    def von_mises(self, gradient: ndarray) -> ndarray:
+        (a, b), (c, d) = gradient
+        return np.sqrt(3 * ((a - d) ** 2 + (b + c) ** 2)) * (self.young / (2 + 2 * self.poisson))
+
+
+class MooneyRivlin(NamedTuple):
+    """Plane strain. With the deformation gradient A, I = A:A and J = det A,
+
+    W = c1 ((I + 1) J^(-2/3) - 3) + c2 ((I + J²) J^(-4/3) - 3) + bulk (J - 1)² / 2
+    """
+
+    c1: Any
+    c2: Any
+    bulk: Any
+
+    def von_mises(self, gradient: ndarray) -> ndarray:
+        (a, b), (c, d) = deformation = gradient + _identity(gradient)
+        volume = abs(determinant(deformation))
+        shrink = np.cbrt(volume) ** -2
+        distortion = np.sqrt(3 * ((a * a + b * b - c * c - d * d) ** 2 + 4 * (a * c + b * d) ** 2))
+        return (self.c1 + self.c2 * shrink) * shrink / volume * distortion
+
+
+Material = LinearElastic | MooneyRivlin
+
+
+def _identity(like: ndarray) -> ndarray:
+    return np.eye(2).reshape(2, 2, *[1] * (like.ndim - 2))
+
+
+def row_blocks(mesh: Mesh, rows: int) -> Iterator[slice]:
+    size = max(1, _POINTS_AT_ONCE // mesh.weights.size)
+    return (slice(start, start + size) for start in range(0, rows, size))
+
+
+def of_rows(material: Material, rows: slice) -> Material:
+    """The material of some rows, shaped to multiply [row, cell, point]."""
+    return type(material)(*(np.asarray(value)[rows, None, None] if np.ndim(value) else value for value in material))
+
+
+def corner_stress(mesh: Mesh, material: Material, displacement: ndarray, rows: slice) -> ndarray:
+    """[row, cell, corner]: sqrt(3/2) times the norm of the in-plane deviator of Cauchy's stress."""
+    with np.errstate(all="ignore"):
+        return mesh.at_corners(of_rows(material, rows).von_mises(mesh.gradient(displacement[rows])))
+
+
+def peak_stress(mesh: Mesh, material: Material, displacement: ndarray) -> ndarray:
+    peaks = np.empty(len(displacement))
+    for rows in row_blocks(mesh, len(displacement)):
+        peaks[rows] = corner_stress(mesh, material, displacement, rows).max((1, 2))
+    return peaks

@@ -1,0 +1,126 @@
+"""A tyre's cross-section in six-node triangles, and the operators that depend on its shape alone."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+from numpy import ndarray
+from scipy import sparse
+
+from locum.tyre import elements
+from locum.tyre.boundary import Boundary
+
+
+class Circle(NamedTuple):
+    centre: ndarray
+    radius: float
+
+
+@dataclass(frozen=True, eq=False)
+class Mesh:
+    """Nodes keep the file's order. Those added to three-node triangles follow the file's own."""
+
+    points: ndarray  # [node, 2]
+    cells: ndarray  # [cell, 6], anticlockwise
+    rim_edges: ndarray  # [edge, 3]
+    contact_edges: ndarray
+    file_nodes: int
+
+    def __repr__(self) -> str:
+        return f"<Mesh: {len(self.points):,} nodes, {len(self.cells):,} triangles>"
+
+    @cached_property
+    def rim(self) -> Boundary:
+        return Boundary(self.points, self.rim_edges, elements.RIM_RULE)
+
+    @cached_property
+    def contact(self) -> Boundary:
+        return Boundary(self.points, self.contact_edges, elements.CONTACT_RULE)
+
+    @cached_property
+    def used(self) -> ndarray:
+        """Nodes that belong to a triangle. Any other, such as the centre of an arc, moves with the hub."""
+        return np.flatnonzero(np.bincount(self.cells.ravel()))
+
+    @cached_property
+    def hub(self) -> Circle:
+        """The circle through the rim's vertices, by least squares."""
+        rim = self.points[self.rim.vertices]
+        middle = rim.mean(0)
+        offsets = rim - middle
+        fit = np.linalg.lstsq(np.column_stack([2 * offsets, np.ones(len(rim))]), (offsets**2).sum(1))[0]
+        return Circle(middle + fit[:2], float(np.sqrt(fit[2] + fit[:2] @ fit[:2])))
+
+    @cached_property
+    def arms(self) -> ndarray:
+        """From the hub to each node, as x + iy."""
+        return elements.as_complex(self.points - self.hub.centre)
+
+    @cached_property
+    def radius(self) -> float:
+        return float(abs(self.arms[self.used]).max())
+
+    @cached_property
+    def ground(self) -> float:
+        """The ground is y = 0, except that a tyre drawn around the origin stands on its lowest point."""
+        return self.hub.centre[1] - self.radius if abs(self.hub.centre[1]) < 1e-3 * self.radius else 0.0
+
+    @cached_property
+    def _jacobians(self) -> ndarray:
+        """[i, j, cell, point]: dX_i by reference coordinate j."""
+        slopes = elements.triangle_slopes(elements.POINTS)
+        return np.tensordot(self.points[self.cells], slopes, (1, 1)).transpose(1, 3, 0, 2)
+
+    @cached_property
+    def weights(self) -> ndarray:
+        """[cell, point]: the area that each quadrature point stands for."""
+        return np.ascontiguousarray(elements.determinant(self._jacobians) * elements.WEIGHTS)
+
+    @cached_property
+    def slopes(self) -> ndarray:
+        """[cell, point, direction, node]: gradients of the shape functions."""
+        (a, b), (c, d) = (self._jacobians / elements.determinant(self._jacobians))[..., None]
+        first, second = np.moveaxis(elements.triangle_slopes(elements.POINTS), -1, 0)
+        return np.ascontiguousarray(np.stack([d * first - c * second, a * second - b * first], 2))
+
+    @cached_property
+    def derivatives(self) -> tuple[sparse.csr_array, ...]:
+        """d/dx and d/dy, from nodes to quadrature points."""
+        columns = np.repeat(self.cells, 6, axis=0).ravel()
+        starts = np.arange(0, len(columns) + 1, 6)
+        shape = (self.weights.size, len(self.points))
+        return tuple(sparse.csr_array((self.slopes[:, :, j].ravel(), columns.copy(), starts), shape) for j in (0, 1))
+
+    @cached_property
+    def basis(self) -> sparse.csr_array:
+        """[node, free node]: spans the fields that vanish on the rim, weakly.
+
+        The rim's constraints, one for each vertex, make its vertices follow its mid-side nodes.
+        """
+        rim, count = self.rim, len(self.points)
+        is_vertex = np.isin(rim.nodes, rim.vertices)
+        ties = rim.load.toarray().T
+        follow = -np.linalg.solve(ties[:, is_vertex], ties[:, ~is_vertex])
+        vertex, middle = np.nonzero(abs(follow) > 1e-13)
+        places = rim.vertices[vertex], rim.nodes[~is_vertex][middle]
+        whole = sparse.eye_array(count, format="csr") + sparse.csr_array((follow[vertex, middle], places), (count,) * 2)
+        return whole[:, np.setdiff1d(self.used, rim.vertices)]
+
+    def gradient(self, displacement: ndarray) -> ndarray:
+        """du_i/dX_j as [i, j, row, cell, point], from [row, node, 2]."""
+        rows = len(displacement)
+        nodal = displacement.transpose(1, 2, 0).reshape(len(self.points), 2 * rows)
+        gradient = np.empty((2, 2, rows, *self.weights.shape))
+        for j, derivative in enumerate(self.derivatives):
+            gradient[:, j] = (derivative @ nodal).T.reshape(2, rows, *self.weights.shape)
+        return gradient
+
+    @cached_property
+    def _projection(self) -> ndarray:
+        weighted = elements.POINTS.T * self.weights[:, None, :]
+        return np.linalg.solve(weighted @ elements.POINTS, weighted)
+
+    def at_corners(self, field: ndarray) -> ndarray:
+        """[row, cell, corner]: the L2 projection of [row, cell, point] on linear functions, triangle by triangle."""
+        return (self._projection @ field.transpose(1, 2, 0)).transpose(2, 0, 1)

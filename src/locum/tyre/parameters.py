@@ -1,0 +1,92 @@
+"""The range of each physical parameter."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy import ndarray
+
+from locum.errors import LocumError
+from locum.tyre.materials import MooneyRivlin
+from locum.tyre.mesh import Mesh
+
+MOST_BYTES = 16e9  # of one call's displacements
+
+
+class Range(NamedTuple):
+    low: float = -np.inf
+    high: float = np.inf
+    includes_low: bool = True
+
+    def holds(self, values: ndarray) -> ndarray:
+        above = values >= self.low if self.includes_low else values > self.low
+        return np.isfinite(values) & above & (values <= self.high)
+
+    def __str__(self) -> str:
+        low = [f"{'at least' if self.includes_low else 'above'} {self.low:g}"] * (self.low > -np.inf)
+        high = [f"at most {self.high:g}"] * (self.high < np.inf)
+        return " and ".join(low + high if high else ["finite", *low])
+
+
+RANGES = {
+    "force": Range(0, includes_low=False),
+    "young": Range(0, includes_low=False),
+    "poisson": Range(-1, 0.5, includes_low=False),
+    "friction": Range(0, 10),
+    "c1": Range(0),
+    "c2": Range(0),
+    "bulk": Range(0),
+    "omega": Range(),
+    "drop": Range(0),
+    "time": Range(0),
+}
+
+
+def column(name: str, given: Any) -> ndarray:
+    """A number or a list of numbers, as a checked one-dimensional array."""
+    try:
+        values = np.array(given, float, ndmin=1)
+    except (TypeError, ValueError):
+        raise LocumError(f"{name} must be a number or a list of numbers, not {given!r:.60}.") from None
+    if values.size != len(values):
+        raise LocumError(f"{name} has shape {values.shape}. Give one number, or one for each row.")
+    values = values.ravel()
+    wrong = np.flatnonzero(~RANGES[name].holds(values))
+    if len(wrong):
+        where = f" in row {wrong[0]}" if len(values) > 1 else ""
+        raise LocumError(f"{name} is {values[wrong[0]]:g}{where}, but must be {RANGES[name]}.")
+    return values
+
+
+def number(name: str, given: Any) -> float:
+    values = column(name, given)
+    if len(values) != 1:
+        raise LocumError(f"{name} must be one number, not {len(values)}. Make one wheel for each value.")
+    return float(values[0])
+
+
+def columns(**given: Any) -> dict[str, ndarray]:
+    """Checked parameters of one length. A single number serves every row."""
+    values = {name: column(name, value) for name, value in given.items()}
+    lengths = {name: len(value) for name, value in values.items() if len(value) != 1}
+    if len(set(lengths.values())) > 1:
+        counts = ", ".join(f"{name} has {length}" for name, length in lengths.items())
+        raise LocumError(f"The parameters differ in length: {counts}. Give one number, or one for each row.")
+    rows = next(iter(lengths.values()), 1)
+    return {name: value if name in lengths else value.repeat(rows) for name, value in values.items()}
+
+
+def check_rolling(mesh: Mesh, material: MooneyRivlin, drop: float) -> None:
+    if material.c1 + material.c2 <= 0:
+        raise LocumError("c1 and c2 are both 0, which leaves no stiffness in shear. Make one of them positive.")
+    room = mesh.hub.centre[1] - mesh.hub.radius - mesh.ground
+    if drop >= room - 1e-9 * mesh.radius:
+        raise LocumError(f"drop is {drop:g}, which puts the rim on the ground. On this mesh it must be below {room:g}.")
+
+
+def empty_displacement(rows: int, nodes: int) -> ndarray:
+    if rows * nodes * 16 > MOST_BYTES:
+        raise LocumError(
+            f"{rows:,} rows of {nodes:,} nodes need {rows * nodes * 16 / 1e9:,.0f} GB, and one call may return "
+            f"{MOST_BYTES / 1e9:.0f} GB. Solve fewer rows at a time, or store them with `locum generate`."
+        )
+    return np.empty((rows, nodes, 2))

@@ -1,0 +1,1 @@
+"""The rolling tyre: finite strain, solved in the frame of the hub."""

@@ -1,0 +1,157 @@
+"""The static wheel: a linear elastic tyre, pressed on the ground through its rim."""
+
+from itertools import groupby
+from typing import Any
+
+import numpy as np
+from numpy import ndarray
+
+from locum.tyre import parameters
+from locum.tyre.boundary import Boundary
+from locum.tyre.contact import SLIDING_BACK, STICKING, Contact, NoEquilibrium, Patch
+from locum.tyre.elements import CONTACT_RULE, determinant
+from locum.tyre.influence import Influence
+from locum.tyre.materials import LinearElastic, row_blocks
+from locum.tyre.mesh import Mesh
+from locum.tyre.mesh_files import MeshSource, read_mesh
+from locum.tyre.solution import Solution, Status
+
+DEFAULTS = {"young": 5.98e6, "poisson": 0.495, "friction": 0.0}
+RIM_SPRING = 1e-6  # holds the wheel while nothing touches
+LOOK_AHEAD = 48  # loads tried at once on one set of labels
+ROWS_AT_ONCE = 512
+
+
+def ground_force(mesh: Mesh, force: Any) -> Any:
+    """The force is spread over the rim's true circle, and so acts on the meshed rim a little less."""
+    return force * mesh.rim.weights.sum() / (2 * np.pi * mesh.hub.radius)
+
+
+class StaticWheel:
+    """Plane stress with Coulomb contact. The rim sinks, without turning, until the ground carries the force."""
+
+    def __init__(self, mesh: MeshSource = "static_wheel") -> None:
+        self.mesh = mesh = read_mesh(mesh)
+        below_hub = mesh.arms[mesh.contact_edges].imag.min(1) < 0
+        self._boundary = boundary = Boundary(mesh.points, mesh.contact_edges[below_hub], CONTACT_RULE)
+        self._patch, self.influence = Patch(boundary), Influence(mesh, boundary)
+        height = mesh.points[boundary.nodes, 1] - mesh.ground
+        self._offsets = np.stack([np.zeros_like(height), height])
+        self._heights = boundary.at_points(height - height.min())
+        self._least_closed = np.sort(self._heights, axis=None)[:12].max()
+        self._balance = np.r_[0 * boundary.lengths, boundary.lengths, -RIM_SPRING * mesh.rim.weights.sum()][None]
+
+    def solve(
+        self,
+        force: Any,
+        young: Any = DEFAULTS["young"],
+        poisson: Any = DEFAULTS["poisson"],
+        friction: Any = DEFAULTS["friction"],
+    ) -> Solution:
+        """Each parameter is one number, or one for each row. The result also holds `rim_displacement`."""
+        given = parameters.columns(force=force, young=young, poisson=poisson, friction=friction)
+        force, young, poisson, friction = given.values()
+        mesh, rows = self.mesh, len(force)
+        field = parameters.empty_displacement(rows, len(mesh.points))
+        self.influence.expect(poisson)
+        z, status = np.zeros((rows, self._balance.size)), np.zeros(rows, np.int8)
+        runs = []
+        # Each untabulated ratio is finished, fields and all, while its factorisation is at hand.
+        order = np.lexsort((force, friction, young, poisson))
+        for _, members in groupby(order, lambda row: self.influence.is_tabulated(poisson[row]) or (poisson[row],)):
+            family = list(members)
+            for material, alike in groupby(family, lambda row: (young[row], poisson[row], friction[row])):
+                runs += self._sweep(material, np.array(list(alike)), force, z, status)
+            self._displace(np.sort(family), poisson, z[:, :-1] / young[:, None], z[:, -1], field)
+        status[_inverted(mesh, field, runs)] = Status.INVERTED
+        traction = np.zeros((rows, len(mesh.contact.vertices), 2))
+        places = np.searchsorted(mesh.contact.vertices, self._boundary.vertices)
+        traction[:, places] = z[:, :-1].reshape(rows, 2, len(places)).swapaxes(1, 2)
+        return Solution(mesh, LinearElastic(young, poisson), field, traction, status, rim_displacement=z[:, -1].copy())
+
+    def _contact(self, young: float, poisson: float, friction: float) -> Contact:
+        compliance = np.zeros((*self._offsets.shape, self._balance.size))
+        compliance[..., :-1] = self.influence.compliance(poisson) / young
+        compliance[1, :, -1] = 1  # the rim's own sinking
+        return Contact(self._patch, compliance, friction, self._balance)
+
+    def _sweep(self, material: tuple, rows: ndarray, force: ndarray, z: ndarray, status: ndarray) -> list[ndarray]:
+        """Fill `z` for rows of one material, by rising force. Returns the runs of rows that share their labels.
+
+        Within a run the solution is affine in the force, so one factorisation serves it all.
+        """
+        contact, loads, (young, _, friction) = self._contact(*material), ground_force(self.mesh, force[rows]), material
+        runs, labels, done = [], None, 0
+        while done < len(rows):
+            try:
+                z[rows[done]], labels = self._settle(contact, labels, loads[done], young, friction)
+            except NoEquilibrium:
+                status[rows[done]], labels, done = Status.DIVERGED, None, done + 1
+                continue
+            first, done = done, done + 1
+            if done < len(rows):
+                slope = contact.linear_solution(labels, 0 * self._offsets, np.ones(1))
+            while done < len(rows):
+                trial = z[rows[first]] + np.outer(loads[done : done + LOOK_AHEAD] - loads[first], slope)
+                held = np.append((contact.labels(trial, self._offsets) == labels).all((1, 2)), False).argmin()
+                z[rows[done : done + held]] = trial[:held]
+                done += held
+                if held < len(trial):
+                    break
+            runs.append(rows[first:done])
+        return runs
+
+    def _settle(
+        self, contact: Contact, labels: ndarray | None, load: float, young: float, friction: float
+    ) -> tuple[ndarray, ndarray]:
+        """One load: from the last load's labels, or else from Hertz's strip, or else by raising the load in steps."""
+        for start, steps in [(labels, 1)] * (labels is not None) + [(None, 1), (None, 12), (None, 100)]:
+            try:
+                if start is None:  # Hertz's half-width is sqrt(4 F R / pi E), where the tyre is a² / 2R high
+                    closed = self._heights <= max(2 * load / steps / (np.pi * young), self._least_closed)
+                    start = closed * np.int8(STICKING if friction else SLIDING_BACK)
+                for step in range(1, steps + 1):
+                    z, start = contact.solve(start, self._offsets, np.array([load * step / steps]))
+                return z, start
+            except NoEquilibrium:
+                continue
+        raise NoEquilibrium
+
+    def _displace(self, rows: ndarray, poisson: ndarray, loads: ndarray, sinking: ndarray, field: ndarray) -> None:
+        flat = field.reshape(len(field), -1)
+        for start in range(0, len(rows), ROWS_AT_ONCE):
+            block = rows[start : start + ROWS_AT_ONCE]
+            in_place = block[-1] - block[0] < len(block)
+            out = flat[block[0] : block[-1] + 1] if in_place else np.empty((len(block), flat.shape[1]))
+            self.influence.displace(poisson[block], loads[block], out)
+            out[:, 1::2] += sinking[block, None]
+            if not in_place:
+                flat[block] = out
+
+
+def _inverted(mesh: Mesh, field: ndarray, runs: list[ndarray]) -> ndarray:
+    """Rows in which det(1 + grad u) is not positive everywhere.
+
+    It is positive wherever the symmetric part is positive definite, and that is a convex condition: a run, being
+    affine, is cleared by its two ends.
+    """
+
+    def least(rows: ndarray, symmetric: bool) -> ndarray:
+        values = np.empty(len(rows))
+        for block in row_blocks(mesh, len(rows)):
+            stretch = mesh.gradient(field[rows[block]])
+            stretch[0, 0] += 1
+            stretch[1, 1] += 1
+            if symmetric:
+                stretch[0, 1] = stretch[1, 0] = (stretch[0, 1] + stretch[1, 0]) / 2
+                values[block] = np.minimum(determinant(stretch), stretch[0, 0]).min((1, 2))
+            else:
+                values[block] = determinant(stretch).min((1, 2))
+        return values
+
+    long = [run for run in runs if len(run) > 2]
+    ends = np.array([run[[0, -1]] for run in long], int).ravel()
+    cleared = (least(ends, symmetric=True) > 0).reshape(-1, 2).all(1)
+    doubted = [run for run in runs if len(run) <= 2] + [run for run, ok in zip(long, cleared, strict=True) if not ok]
+    rows = np.concatenate([np.zeros(0, int), *doubted])
+    return rows[~(least(rows, symmetric=False) > 0)]
