@@ -1,0 +1,51 @@
+"""Find out whether a learned model can stand in for a physical simulator.
+
+Names load on first use, so that importing locum stays quick.
+"""
+
+from importlib import import_module
+from importlib.util import find_spec
+from typing import TYPE_CHECKING, Any
+
+from locum.errors import LocumError
+
+if TYPE_CHECKING:
+    from locum.benchmark import load_benchmark as load_benchmark
+    from locum.contracts import Task as Task
+    from locum.data.dataset import open_dataset as open_dataset
+    from locum.data.generation import generate as generate
+    from locum.data.importing import import_dataset as import_dataset
+    from locum.models.trained import load_model as load_model
+    from locum.models.trained import train as train
+    from locum.pipeline import run as run
+    from locum.report.html import write_report as write_report
+    from locum.scoring.scorecard import open_scorecard as open_scorecard
+    from locum.scoring.scorer import score as score
+
+__version__ = "0.1.0"
+_HOMES = {
+    "Task": "contracts",
+    "generate": "data.generation",
+    "import_dataset": "data.importing",
+    "load_benchmark": "benchmark",
+    "load_model": "models.trained",
+    "open_dataset": "data.dataset",
+    "open_scorecard": "scoring.scorecard",
+    "run": "pipeline",
+    "score": "scoring.scorer",
+    "train": "models.trained",
+    "write_report": "report.html",
+}
+__all__ = ["LocumError", *_HOMES]
+
+
+def __getattr__(name: str) -> Any:
+    if name in _HOMES:
+        return getattr(import_module(f"locum.{_HOMES[name]}"), name)
+    if not name.startswith("_") and find_spec(f"locum.{name}"):
+        return import_module(f"locum.{name}")
+    raise AttributeError(f"module 'locum' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -21,6 +21,11 @@ def inline(function: Callable[..., Any]) -> Callable[..., Any]:
     return njit(error_model="numpy", _nrt=False, **options)(function)
 
 
+def merged(function: Callable[..., Any]) -> Callable[..., Any]:
+    """A step with one caller, and compiled only as part of it: numba optimises all callees anew at every level."""
+    return njit(error_model="numpy", inline="always")(function)
+
+
 def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
     """An entry point: it releases the GIL, and is cached on disk.
 

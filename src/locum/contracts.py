@@ -78,30 +78,52 @@ class Part(NamedTuple):
     rejected: Mapping[str, int]  # draws that were replaced, by reason
 
 
-class Simulator(Protocol):
-    """Makes one benchmark's rows. A part depends on the seed, the split and its rows, and on nothing else."""
+class Origin(NamedTuple):
+    """What a dataset records besides its rows."""
 
     system: Any
-    variables: Mapping[str, Variable]  # everything that a part holds
-    provenance: Mapping[str, Any]  # plain data on where the rows come from
+    variables: Mapping[str, Variable]  # all that may be stored; one named "status" is 0 in rows that were solved
+    notes: Sequence[str]  # what a reader of the scores must know; every report repeats them
+    provenance: Mapping[str, Any]  # plain data; a run resumes only if it is unchanged
+
+
+class Simulator(Protocol):
+    """Makes one benchmark's rows. A part depends on the seed, the split and its rows only, and any thread may make it."""
+
+    origin: Origin
     part_rows: int
 
     def make_part(self, split: str, rows: range, seed: int) -> Part: ...
 
 
+class Plot(NamedTuple):
+    title: str
+    caption: str
+    figure: Any  # matplotlib's
+
+
 class UseCase(Protocol):
-    """A field of physics. A package adds one through the entry point group `locum.use_cases`."""
+    """A field of physics. A package adds one through the entry point group `locum.use_cases`.
+
+    Every use case is imported to look up a benchmark's name, so its module imports heavy things on use.
+    """
 
     benchmarks: Path  # a folder of TOML files
-    system_settings: type  # pydantic models of a benchmark's [system] and of a split's [sampling]
+    system_settings: type  # pydantic models of a benchmark's `system` and of a split's `sampling`
     sampling_settings: type
-    laws: Mapping[str, Law]
-    models: Mapping[str, str]  # name -> "module:Class"; "exact" is the baseline for speed
     system_file: str
+
+    @property
+    def models(self) -> Mapping[str, str]:
+        """Its own, as name -> "module:Class". The one named "exact" is the baseline for speed."""
+
+    @property
+    def laws(self) -> Mapping[str, Law]: ...
 
     def simulator(self, benchmark: Any) -> Simulator: ...
 
-    def import_splits(self, source: Path, benchmark: Any) -> "Imported": ...
+    def recognise(self, benchmark: Any, sample: Fields) -> Origin:
+        """For rows that another tool made. Raises if they cannot come from the benchmark's system."""
 
     def save_system(self, system: Any, path: Path) -> None: ...
 
@@ -110,20 +132,13 @@ class UseCase(Protocol):
     def wiring(self, system: Any, benchmark: Any) -> Any:
         """The system without any physical parameter."""
 
+    def limits(self, system: Any) -> Fields:
+        """For outputs of one shape, the value above which an element is overloaded; may be empty."""
+
     def peers(self, system: Any) -> Mapping[str, Predictor]:
         """Other solvers that are installed, as further baselines for speed."""
 
-    def describe(self, system: Any) -> dict[str, Any]:
-        """Plain data for the scorecard: at least `columns`, which names each column of an output."""
+    def describe(self, system: Any, inputs: Fields, predicted: Fields, truth: Fields) -> dict[str, Any]:
+        """Plain data that the scorecard keeps for `plots`, given a few test rows."""
 
-    def figures(self, cards: Sequence[Mapping[str, Any]]) -> Sequence[tuple[str, str, Any]]:
-        """A title, a caption and a matplotlib figure for each of its own plots."""
-
-
-class Imported(NamedTuple):
-    """Rows that another tool made."""
-
-    system: Any
-    variables: Mapping[str, Variable]
-    splits: Mapping[str, Mapping[str, Callable[[], ndarray]]]  # split -> variable -> its reader
-    provenance: Mapping[str, Any]
+    def plots(self, cards: Sequence[Mapping[str, Any]]) -> Sequence[Plot]: ...

@@ -147,7 +147,7 @@ def _workbook(path: Path, known: Recogniser | None, sheet: str | None) -> tuple[
         return str(int(cell)) if isinstance(cell, float) and cell.is_integer() else str(cell)
 
     with path.open("rb") as file:
-        book = CalamineWorkbook.from_filelike(file)
+        book = CalamineWorkbook.from_filelike(file, load_merged_cells=False)
     if sheet is not None and sheet not in book.sheet_names:
         raise unknown(f"sheet of {path}", sheet, book.sheet_names)
     sheets = {}

@@ -51,6 +51,11 @@ class Flow(Mapping[str, ndarray]):
         return self.status == Status.ISLANDED
 
     @property
+    def is_cut(self) -> ndarray:
+        """Rows in which some bus has no path to a slack, whether or not their main island was solved."""
+        return (self._detail[:, 1] >= 0) & ~self.diverged
+
+    @property
     def iterations(self) -> ndarray:
         """Steps taken by the block of rows that each row was solved in."""
         return self._detail[:, 0].astype(int)
@@ -64,3 +69,10 @@ class Flow(Mapping[str, ndarray]):
     def worst_bus(self) -> ndarray:
         """The id of the bus furthest from balance in a diverged row, or else of a bus that is cut off; or -1."""
         return self._bus_id[self._detail[:, 1].astype(int)]
+
+    def diagnosis(self, row: int) -> str:
+        """Words that follow the row's name, such as "diverges, ..."."""
+        bus = self._bus_id[int(self._detail[row, 1])]
+        if self.status[row] == Status.DIVERGED:
+            return f"diverges, with the worst mismatch at bus {bus}"
+        return f"cuts off bus {bus}" if self._detail[row, 1] >= 0 else "converges"

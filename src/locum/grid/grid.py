@@ -14,8 +14,8 @@ from locum.grid.flow import Flow
 from locum.grid.inputs import Inputs
 from locum.grid.network import Network
 from locum.grid.solver.batch import Solver
-from locum.grid.solver.marshal import NO_WEIGHTS
 from locum.grid.solver.block import Method
+from locum.grid.solver.marshal import NO_WEIGHTS
 from locum.grid.solver.outputs import OUTPUTS
 
 _PRECISIONS = np.dtype(np.float64), np.dtype(np.float32)
@@ -89,9 +89,15 @@ class Grid:
     def _slack_weights(self, given: bool | ArrayLike) -> ndarray:
         generators = self.network.generators
         if generators.is_slack.sum() > 1:
-            raise LocumError(f"{self.name} has {generators.is_slack.sum()} slacks. A distributed slack needs a grid with one.")
+            raise LocumError(
+                f"{self.name} has {generators.is_slack.sum()} slacks. A distributed slack needs a grid with one."
+            )
         weights = self._base_output if given is True else np.array(given, float)
-        if weights.shape != generators.p_mw.shape or not (np.isfinite(weights) & (weights >= 0)).all() or not weights.any():
+        if (
+            weights.shape != generators.p_mw.shape
+            or not (np.isfinite(weights) & (weights >= 0)).all()
+            or not weights.any()
+        ):
             raise LocumError(
                 f"distributed_slack needs {len(generators.p_mw)} weights, one per generator, none negative and not all zero."
             )

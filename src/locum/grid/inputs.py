@@ -33,7 +33,9 @@ class Inputs:
                 continue
             table = tables[name] = self._table(name, values)
             if len(table) not in (1, rows) and sized_by:
-                raise LocumError(f"{name} has {len(table):,} rows but {sized_by} has {rows:,}. Give each input the same rows.")
+                raise LocumError(
+                    f"{name} has {len(table):,} rows but {sized_by} has {rows:,}. Give each input the same rows."
+                )
             if len(table) != 1:
                 rows, sized_by = len(table), name
         return tables, rows
@@ -44,7 +46,9 @@ class Inputs:
             table = np.asarray(values)
             table = table if table.dtype.kind in "biuf" else table.astype(float)
         except (TypeError, ValueError) as error:
-            raise LocumError(f"{name} is not a table of numbers ({error}). Give it the shape (rows, {width}).") from error
+            raise LocumError(
+                f"{name} is not a table of numbers ({error}). Give it the shape (rows, {width})."
+            ) from error
         if table.ndim not in (1, 2) or table.shape[-1] != width:
             raise LocumError(
                 f"{name} has shape {table.shape}, expected (rows, {width}) or ({width},). "
@@ -73,7 +77,9 @@ class Inputs:
         picked = {name: table[np.minimum(rows, len(table) - 1)] for name, table in tables.items()}
         for name in picked.keys() & INJECTIONS:
             if not (finite := np.isfinite(picked[name])).all():
-                raise self._fault(name, picked[name], ~finite, first_row + rows, "Give a finite number, or drop the row.")
+                raise self._fault(
+                    name, picked[name], ~finite, first_row + rows, "Give a finite number, or drop the row."
+                )
         if "prod_v" in picked:
             wrong = (picked["prod_v"] <= 0) & self.network.generators.regulates
             if "topo_vect" in picked:
@@ -81,7 +87,9 @@ class Inputs:
             if "gen_status" in picked or "topo_vect" not in picked:
                 wrong &= picked.get("gen_status", self.base["gen_status"]) != 0
             if wrong.any():
-                raise self._fault("prod_v", picked["prod_v"], wrong, first_row + rows, "Give a positive voltage, in kV.")
+                raise self._fault(
+                    "prod_v", picked["prod_v"], wrong, first_row + rows, "Give a positive voltage, in kV."
+                )
 
     def check_lines(self, parameters: Mapping[str, ndarray], rows: ndarray, lines: ndarray) -> None:
         """Of the `lines` that `rows` change."""

@@ -21,7 +21,13 @@ def to_lightsim(network: Network, busbars: int = 2) -> Any:
     from lightsim2grid.algorithm import AlgorithmType
     from lightsim2grid.network import LSGrid
 
-    buses, lines, generators, loads, layout = network.buses, network.lines, network.generators, network.loads, network.layout
+    buses, lines, generators, loads, layout = (
+        network.buses,
+        network.lines,
+        network.generators,
+        network.loads,
+        network.layout,
+    )
     tapped = is_tapped(network)
     model = LSGrid()
     model.set_sn_mva(network.base_mva)

@@ -135,6 +135,20 @@ class Network:
             "topo_vect": topo_vect,
         }
 
+    def outline(self) -> dict[str, Any]:
+        """Plain data that is enough to draw the grid."""
+        ids, position = np.full(len(self.buses.kv), "", object), self.buses.position
+        ids[self.labels.bus] = self.labels.ids.astype(str).tolist()
+        return {
+            "name": self.name,
+            "buses": len(ids),
+            "bus_ids": ids.tolist(),
+            "position": position.tolist() if np.isfinite(position).all() else None,
+            "line_names": self.lines.names.tolist(),
+            "origin": self.lines.origin.tolist(),
+            "end": self.lines.end.tolist(),
+        }
+
     def arrays(self) -> dict[str, Any]:
         """Every value under a flat name, such as `lines.r`."""
         flat: dict[str, Any] = {}

@@ -37,7 +37,9 @@ class BaseCase:
     def _solve(self, careful: bool, precise: bool) -> Block | None:
         prepared = Prepared(self._circuit, self.start, NO_PREDICTOR, allocate(self._circuit, precise))
         production = output_table(np.empty(len(self._circuit.units.bus)))
-        out = Results(production, np.where(np.array(OUTPUTS) == "prod_p", 0, -1), np.empty(1, np.int8), np.empty((1, 3)))
+        out = Results(
+            production, np.where(np.array(OUTPUTS) == "prod_p", 0, -1), np.empty(1, np.int8), np.empty((1, 3))
+        )
         method = Method(False, careful, 1e-8, True, False, NO_WEIGHTS)
         failed = prepared.solve(self._given, Switches(*[NOT_GIVEN] * 3), NO_CHANGES, np.arange(1), method, out)
         return None if failed else prepared.block

@@ -45,7 +45,13 @@ class Solver:
         self._columns = lru_cache(64)(self._place_outputs)
 
     def solve(
-        self, tables: dict[str, ndarray], rows: int, names: tuple[str, ...], method: Method, dtype: np.dtype, threads: int | None
+        self,
+        tables: dict[str, ndarray],
+        rows: int,
+        names: tuple[str, ...],
+        method: Method,
+        dtype: np.dtype,
+        threads: int | None,
     ) -> Flow:
         spans, first_column, width, total = self._columns(names)
         numbers, status, detail = np.empty(rows * total, dtype), np.empty(rows, np.int8), np.empty((rows, 3))
@@ -63,7 +69,13 @@ class Solver:
         def solve_chunk(first: int) -> None:
             span = slice(first, first + size)
             chunk = {name: values if len(values) == 1 else values[span] for name, values in tables.items()}
-            self._solve_chunk(chunk, first, method, Results(table, first_column * rows + first * width, status[span], detail[span]), flow)
+            self._solve_chunk(
+                chunk,
+                first,
+                method,
+                Results(table, first_column * rows + first * width, status[span], detail[span]),
+                flow,
+            )
 
         firsts = range(0, rows, size)
         workers = min(threads or available_cores(), len(firsts))
@@ -87,7 +99,9 @@ class Solver:
 
     def _solve_chunk(self, tables: dict[str, ndarray], first: int, method: Method, out: Results, flow: Flow) -> None:
         given = Injections(*[input_table(tables[k]) if k in tables else self._base[k] for k in INJECTIONS])
-        switches = Switches(*[self.inputs.switch_bytes(k, tables[k], first) if k in tables else NOT_GIVEN for k in SWITCHES])
+        switches = Switches(
+            *[self.inputs.switch_bytes(k, tables[k], first) if k in tables else NOT_GIVEN for k in SWITCHES]
+        )
         count, predicted = len(out.status), bool(tables) and not (method.dc or method.careful)
         rows = _FIRST_ROW if count == 1 else np.arange(count)
         if count > WIDTH and (len(switches.topo_vect) > 1 or (predicted and len(switches.line_status) > 1)):
@@ -122,7 +136,9 @@ class Solver:
         for name in tables.keys() & LINE_PARAMETERS:
             differs |= tables[name] != base[name]
         row, line = np.divmod(np.flatnonzero(differs), len(lines.r))
-        own = {k: np.broadcast_to(tables.get(k, base[k]), differs.shape)[row, line].astype(float) for k in LINE_PARAMETERS}
+        own = {
+            k: np.broadcast_to(tables.get(k, base[k]), differs.shape)[row, line].astype(float) for k in LINE_PARAMETERS
+        }
         self.inputs.check_lines(own, first + row, line)
         r, x, b, tap, shift = own.values()
         charging = 0.5j * (b - base["line_b"][line])

@@ -159,7 +159,7 @@ class Block(NamedTuple):
 def allocate(circuit: Circuit, precise: bool) -> Block:
     """`precise` keeps the Jacobian in float64. Mismatches always are."""
     nodes, lines, positions = 2 * len(circuit.kv), len(circuit.branches.ends[0].bus), len(circuit.switching.base)
-    real, jacobian = (np.float64, np.complex128) if precise else (np.float32, np.complex64)
+    jacobian = np.complex128 if precise else np.complex64
     pattern = room_for_splits(circuit.filled)
     entries, patches, widest = len(pattern.column), 16 * lines, max(positions, len(circuit.labelled))
 
@@ -185,7 +185,7 @@ def allocate(circuit: Circuit, precise: bool) -> Block:
             *indices(lines + 1, lines, lines),
             empty(COEFFICIENTS * lines, complex),
         ),
-        Nodes(*(empty(nodes, dtype) for dtype in (complex, complex, complex, real, real, float, float))),
+        Nodes(*(empty(nodes, dtype) for dtype in (complex, complex, complex, np.float32, np.float32, float, float))),
         Controls(empty(nodes, complex), empty(nodes, float), empty(nodes, float), empty(1, float)),
         linear(2, jacobian),
         Rounded(circuit.ac._replace(value=circuit.ac.value.astype(jacobian)), empty(nodes, jacobian)),

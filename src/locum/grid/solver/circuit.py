@@ -54,6 +54,7 @@ class Switching(NamedTuple):
     label: ndarray
     base_closed: ndarray  # per line
     in_service: ndarray  # per bus
+    is_labelled: ndarray  # per bus; one that is not, such as a star point, may be left with nothing
     is_whole: bool  # in the base case every bus in service reaches a slack
 
 
@@ -83,12 +84,16 @@ def lay_out(network: Network) -> tuple[Circuit, ndarray]:
     dc = _matrix(origin[closed], end[closed], coefficients[closed, 4:], 1j * shunt.real)
     base_a = 1000 * network.base_mva / (np.sqrt(3) * buses.kv)
     sides = (lines.origin, layout.line_or, lines.limit_a_or), (lines.end, layout.line_ex, lines.limit_a_ex)
-    origins, others = (Ends(_index(rank[bus]), _index(at), base_a[bus], base_a[bus] / limit) for bus, at, limit in sides)
+    origins, others = (
+        Ends(_index(rank[bus]), _index(at), base_a[bus], base_a[bus] / limit) for bus, at, limit in sides
+    )
     branches = Branches((origins, others), coefficients.ravel(), network.base_mva / lines.limit_mva)
     labelled = _index(rank[network.labels.bus])
     units, switching = _units(network, rank), _switching(network, rank)
     kv = buses.kv[ranked].astype(float)
-    return Circuit(float(network.base_mva), kv, np.degrees(np.ones_like(kv)), labelled, filled, ac, dc, branches, units, switching), rank
+    return Circuit(
+        float(network.base_mva), kv, np.degrees(np.ones_like(kv)), labelled, filled, ac, dc, branches, units, switching
+    ), rank
 
 
 def _index(values: ndarray) -> ndarray:
@@ -138,5 +143,6 @@ def _switching(network: Network, rank: ndarray) -> Switching:
         label,
         lines.closed.astype(np.int8),
         in_service[np.argsort(rank)].astype(np.int8),
+        np.isin(np.argsort(rank), network.labels.bus),
         bool(np.isin(island[in_service], island[generators.bus[generators.is_slack]]).all()),
     )

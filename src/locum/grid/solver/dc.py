@@ -5,9 +5,9 @@ from numpy import ndarray
 from locum.compiled import inline, step
 from locum.grid.solver.arithmetic import Value, add, rotation
 from locum.grid.solver.block import Linear, Nodes, Patches, Start
-from locum.grid.solver.patches import patched
 from locum.grid.solver.elimination import eliminator, substitute
 from locum.grid.solver.lanes import like, load, store, where
+from locum.grid.solver.patches import patched
 from locum.grid.solver.pattern import Matrix, Pattern
 
 

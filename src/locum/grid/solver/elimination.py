@@ -20,7 +20,9 @@ def updated(pattern: Pattern, factors: ndarray, slot: int, entry: Value) -> Valu
     """The matrix's `entry`, less what earlier pivots take from it."""
     update, stop = load(pattern.first_update, slot), load(pattern.first_update, slot + 1)
     while update < stop:
-        entry = minus_product(read(factors, load(pattern.left, update)), read(factors, load(pattern.above, update)), entry)
+        entry = minus_product(
+            read(factors, load(pattern.left, update)), read(factors, load(pattern.above, update)), entry
+        )
         update = opaque(update + 1)
     return entry
 
@@ -49,10 +51,20 @@ def substitute(pattern: Pattern, factors: ndarray, x: ndarray) -> None:
     for position in range(pattern.size[0]):
         node = load(pattern.order, position)
         diagonal = load(pattern.diagonal, node)
-        store(x, node, apply(read(factors, diagonal), _remainder(pattern, factors, x, node, load(pattern.start, node), diagonal, 1)))
+        store(
+            x,
+            node,
+            apply(
+                read(factors, diagonal), _remainder(pattern, factors, x, node, load(pattern.start, node), diagonal, 1)
+            ),
+        )
     for position in range(pattern.size[0] - 1, -1, -1):
         node = load(pattern.order, position)
-        store(x, node, _remainder(pattern, factors, x, node, load(pattern.stop, node) - 1, load(pattern.diagonal, node), -1))
+        store(
+            x,
+            node,
+            _remainder(pattern, factors, x, node, load(pattern.stop, node) - 1, load(pattern.diagonal, node), -1),
+        )
 
 
 @inline

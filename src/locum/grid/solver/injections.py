@@ -34,7 +34,9 @@ def value_at(array: ndarray, seats: Seats, bus: int, position: int) -> Value:
 
 
 @step
-def inject(units: Units, base_mva: float, given: Injections, seats: Seats, pattern: Pattern, nodes: Nodes, columns: Columns) -> None:
+def inject(
+    units: Units, base_mva: float, given: Injections, seats: Seats, pattern: Pattern, nodes: Nodes, columns: Columns
+) -> None:
     """Set each node's target, which of its quantities are free, and the magnitude that it holds."""
     n, per_unit, first, second = len(seats.busbars), 1.0 / base_mva, columns[0], columns[1]
     for position in range(pattern.size[0]):
@@ -48,7 +50,13 @@ def inject(units: Units, base_mva: float, given: Injections, seats: Seats, patte
     read_rows(given.load_p, len(units.load_bus), seats.row, first)
     read_rows(given.load_q, len(units.load_bus), seats.row, second)
     for k in range(len(units.load_bus)):
-        add_at(nodes.target, seats, load(units.load_bus, k), load(units.load_at, k), pair(load(first, k), load(second, k)) * -per_unit)
+        add_at(
+            nodes.target,
+            seats,
+            load(units.load_bus, k),
+            load(units.load_at, k),
+            pair(load(first, k), load(second, k)) * -per_unit,
+        )
 
     read_rows(given.prod_p, len(units.bus), seats.row, first)
     read_rows(given.prod_v, len(units.bus), seats.row, second)

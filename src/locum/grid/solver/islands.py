@@ -71,7 +71,7 @@ def first_cut_off(
         if busbar[position, lane] != DISCONNECTED and switching.line[position] != IDLE:
             members[_node(switching, busbar, lane, position)] = 1
     for bus in range(n):
-        if switching.in_service[bus] and not members[n + bus]:
+        if switching.in_service[bus] and switching.is_labelled[bus] and not members[n + bus]:
             members[bus] = 1
     for line in range(len(branches.ends[0].bus)):
         if busbar[branches.ends[0].at[line], lane] != DISCONNECTED:

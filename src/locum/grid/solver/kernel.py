@@ -2,9 +2,9 @@
 
 from numpy import ndarray
 
-from locum.compiled import inline, step
+from locum.compiled import inline, merged, step
 from locum.grid.solver import controls, islands, newton, outputs, seating
-from locum.grid.solver.arithmetic import Value, squared
+from locum.grid.solver.arithmetic import squared
 from locum.grid.solver.block import (
     CONVERGED,
     DIVERGED,
@@ -22,7 +22,7 @@ from locum.grid.solver.block import (
 from locum.grid.solver.circuit import Circuit
 from locum.grid.solver.dc import solve_dc, start_from_dc
 from locum.grid.solver.injections import inject, start_from_base
-from locum.grid.solver.lanes import WIDTH, bits, lane_numbers, like, load, where
+from locum.grid.solver.lanes import WIDTH, bits, lane_numbers, like, load
 from locum.grid.solver.patches import change_lines, fit_pattern, patch
 from locum.grid.solver.pattern import Pattern
 from locum.grid.solver.predictor import predict
@@ -34,7 +34,7 @@ DOUBTFUL_PU, COLLAPSED_PU = 0.5, 0.05
 DC_TOLERANCE = 1e-6  # one direct solve; only a singular matrix misses it
 
 
-@inline
+@merged
 def solve_rows(
     circuit: Circuit,
     start: Start,
@@ -83,14 +83,25 @@ def _has_slack(slacks: ndarray, lane: int) -> bool:
     return found
 
 
-@inline
+@merged
 def _solve_block(
-    circuit: Circuit, start: Start,
-    predictor: Predictor, block: Block, given: Injections, changes: LineChanges, method: Method, out: Results
+    circuit: Circuit,
+    start: Start,
+    predictor: Predictor,
+    block: Block,
+    given: Injections,
+    changes: LineChanges,
+    method: Method,
+    out: Results,
 ) -> tuple[int, int]:
     """Returns the lanes that converged, as bits, and the number of steps taken."""
     seats, pattern, patches, nodes, shares = block.seats, block.pattern, block.patches, block.nodes, block.controls
-    branches, units, closed, weights = circuit.branches, circuit.units, circuit.switching.base_closed, method.slack_weights
+    branches, units, closed, weights = (
+        circuit.branches,
+        circuit.units,
+        circuit.switching.base_closed,
+        method.slack_weights,
+    )
     fit_pattern(circuit.filled, circuit.ac, seats, pattern)
     change_lines(branches.coefficients, changes, seats.row, patches)
     inject(units, circuit.base_mva, given, seats, pattern, nodes, block.columns)
@@ -116,7 +127,18 @@ def _solve_block(
             start_from_base(start, pattern, nodes, nodes.voltage)
         keep_power = len(weights) > 0 or method.reactive_limits or outputs.wants(out, outputs.PROD_P, 2)
         converged, steps = newton.solve_ac(
-            circuit.ac, patches, pattern, nodes, block.rounded, block.ac, predicted, keep_power, shares, seats.alive, sharing, method
+            circuit.ac,
+            patches,
+            pattern,
+            nodes,
+            block.rounded,
+            block.ac,
+            predicted,
+            keep_power,
+            shares,
+            seats.alive,
+            sharing,
+            method,
         )
         lowest = outputs.to_polar(pattern, seats.alive, nodes, out)
         converged &= lowest > (COLLAPSED_PU if method.careful else DOUBTFUL_PU) ** 2
@@ -126,7 +148,16 @@ def _solve_block(
 
 
 @step
-def _record(pattern: Pattern, nodes: Nodes, missing: ndarray, rows: ndarray, filled: int, converged: int, steps: int, out: Results) -> int:
+def _record(
+    pattern: Pattern,
+    nodes: Nodes,
+    missing: ndarray,
+    rows: ndarray,
+    filled: int,
+    converged: int,
+    steps: int,
+    out: Results,
+) -> int:
     solved = 0
     for lane in range(filled):
         row, is_converged = rows[0, lane], (converged >> lane) & 1

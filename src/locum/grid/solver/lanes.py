@@ -88,7 +88,9 @@ def _parts(context: Any, builder: Any, value: Any, kind: type_of, real: type_of)
     vector = _vector(real)
     if not isinstance(kind, Lanes):
         zero, everywhere = cgutils.int32_t(0), ir.VectorType(cgutils.int32_t, WIDTH)(None)
-        firsts = [builder.insert_element(vector(None), context.cast(builder, p, _real(kind), real), zero) for p in parts]
+        firsts = [
+            builder.insert_element(vector(None), context.cast(builder, p, _real(kind), real), zero) for p in parts
+        ]
         return [builder.shuffle_vector(first, first, everywhere) for first in firsts]
     if _real(kind) == real:
         return parts
@@ -210,7 +212,10 @@ def where(_: Any, mask: type_of, chosen: type_of, otherwise: type_of) -> Any:
     result = _common(chosen, otherwise)
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        yes, no = _convert(context, builder, args[1], chosen, result), _convert(context, builder, args[2], otherwise, result)
+        yes, no = (
+            _convert(context, builder, args[1], chosen, result),
+            _convert(context, builder, args[2], otherwise, result),
+        )
         return _join(builder, [builder.select(args[0], a, b) for a, b in zip(yes, no, strict=True)])
 
     return result(mask, chosen, otherwise), emit
@@ -220,7 +225,9 @@ def where(_: Any, mask: type_of, chosen: type_of, otherwise: type_of) -> Any:
 def sqrt(_: Any, value: type_of) -> Any:
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         vector, name = args[0].type, f"llvm.sqrt.v{WIDTH}f{value.dtype.bitwidth}"
-        return builder.call(cgutils.get_or_insert_function(builder.module, ir.FunctionType(vector, [vector]), name), args)
+        return builder.call(
+            cgutils.get_or_insert_function(builder.module, ir.FunctionType(vector, [vector]), name), args
+        )
 
     return value(value), emit
 

@@ -6,13 +6,13 @@ old factors serve for as long as they gain digits faster than new ones would.
 
 from numpy import ndarray
 
-from locum.compiled import inline, step
-from locum.grid.solver.arithmetic import Value, add, conj, larger, rotation, squared, times_j
+from locum.compiled import inline, merged, step
+from locum.grid.solver.arithmetic import Value, conj, larger, rotation, squared, times_j
 from locum.grid.solver.block import Controls, Linear, Method, Nodes, Patches, Rounded
 from locum.grid.solver.controls import distribute, pin_reactive_power, slack_excess
-from locum.grid.solver.patches import patched
 from locum.grid.solver.elimination import eliminator, substitute
 from locum.grid.solver.lanes import bits, lane_numbers, like, load, pair, sqrt, store, where
+from locum.grid.solver.patches import patched
 from locum.grid.solver.pattern import Matrix, Pattern
 
 MOST_STEPS = 30
@@ -23,8 +23,16 @@ RUNAWAY = 1e6  # growth of the squared mismatch at which a lane is given up
 
 
 @step
-def mismatch(matrix: Matrix, patches: Patches, pattern: Pattern, nodes: Nodes, voltage: ndarray, missing: ndarray, keep_power: bool) -> Value:
-    """Store each node's power, and what it lacks of its target. Returns the largest |lack|², or NaN."""
+def mismatch(
+    matrix: Matrix,
+    patches: Patches,
+    pattern: Pattern,
+    nodes: Nodes,
+    voltage: ndarray,
+    missing: ndarray,
+    keep_power: bool,
+) -> Value:
+    """Store what each node lacks of its target power. Returns the largest |lack|² among free quantities, or NaN."""
     worst = total = like(missing, 0.0)
     for position in range(pattern.size[0]):
         node = load(pattern.order, position)
@@ -106,7 +114,7 @@ def damp(pattern: Pattern, matrix: Matrix, steps: ndarray) -> None:
         store(steps, node, load(steps, node) * scale)
 
 
-@step
+@merged
 def solve_ac(
     matrix: Matrix,
     patches: Patches,

@@ -4,18 +4,17 @@ import math
 
 from numpy import ndarray
 
-from locum.compiled import inline, step
+from locum.compiled import inline, merged, step
 from locum.grid.solver.arithmetic import Value, argument, conj, larger, squared
 from locum.grid.solver.block import Block, Columns, Controls, Method, Nodes, Patches, Results, Seats
 from locum.grid.solver.circuit import Branches, Circuit, Units
 from locum.grid.solver.controls import regulated_q
 from locum.grid.solver.injections import value_at
-from locum.grid.solver.lanes import lane_numbers, like, load, pair, sqrt, where
-from locum.grid.solver.lanes import store
+from locum.grid.solver.lanes import lane_numbers, like, load, pair, sqrt, store, where
 from locum.grid.solver.patches import coefficient
 from locum.grid.solver.pattern import Pattern
-from locum.grid.solver.two_ports import COEFFICIENTS, DC
 from locum.grid.solver.tables import Table, read_rows, write_rows
+from locum.grid.solver.two_ports import COEFFICIENTS, DC
 
 LINE_OUTPUTS = ("a_or", "a_ex", "p_or", "p_ex", "q_or", "q_ex", "v_or", "v_ex", "theta_or", "theta_ex", "loading")
 OUTPUTS = (*LINE_OUTPUTS, "vm_pu", "va_deg", "prod_p", "prod_q", "load_v")
@@ -55,14 +54,30 @@ def to_polar(pattern: Pattern, alive: ndarray, nodes: Nodes, out: Results) -> Va
 
 @step
 def write_flows(
-    branches: Branches, base_mva: float, dc: bool, seats: Seats, patches: Patches, nodes: Nodes, columns: Columns, out: Results
+    branches: Branches,
+    base_mva: float,
+    dc: bool,
+    seats: Seats,
+    patches: Patches,
+    nodes: Nodes,
+    columns: Columns,
+    out: Results,
 ) -> Value:
     """Returns the lanes in which some line has over 90° across its impedance: the mark of a spurious solution."""
     y, alignment, everywhere = branches.coefficients, like(nodes.voltage, 0.0), lane_numbers() >= 0
     with_powers, with_loading = wants(out, P, 4), wants(out, LOADING, 1)
     for side in range(2 if wants(out, A + 1, 1) or with_powers or with_loading else 1):
         near, far = branches.ends[side], branches.ends[1 - side]
-        record = columns, near, branches.per_power_limit, base_mva, wants(out, A + side, 1), with_powers, with_loading, side
+        record = (
+            columns,
+            near,
+            branches.per_power_limit,
+            base_mva,
+            wants(out, A + side, 1),
+            with_powers,
+            with_loading,
+            side,
+        )
         for line in range(len(near.bus)):
             bus, other = load(near.bus, line), load(far.bus, line)
             if load(patches.is_plain, line) and not dc:
@@ -94,7 +109,16 @@ def write_flows(
 
 @inline
 def _record_end(record: tuple, line: int, closed: Value, voltage: Value, current: Value) -> None:
-    (amperes, active, reactive, loading), end, per_power_limit, base_mva, with_amperes, with_powers, with_loading, side = record
+    (
+        (amperes, active, reactive, loading),
+        end,
+        per_power_limit,
+        base_mva,
+        with_amperes,
+        with_powers,
+        with_loading,
+        side,
+    ) = record
     if with_powers:
         power = where(closed, voltage * conj(current) * base_mva, 0.0)
         store(active, line, power.real)
@@ -109,7 +133,14 @@ def _record_end(record: tuple, line: int, closed: Value, voltage: Value, current
 
 @step
 def write_voltages(
-    buses: ndarray, positions: ndarray, values: ndarray, scale: ndarray, seats: Seats, lanes: ndarray, out: Results, output: int
+    buses: ndarray,
+    positions: ndarray,
+    values: ndarray,
+    scale: ndarray,
+    seats: Seats,
+    lanes: ndarray,
+    out: Results,
+    output: int,
 ) -> None:
     """A magnitude or angle at each of some elements, times its bus's `scale`; zero where it is disconnected."""
     for k in range(len(buses)):
@@ -119,7 +150,9 @@ def write_voltages(
 
 
 @step
-def write_buses(labelled: ndarray, values: ndarray, scale: float, seats: Seats, lanes: ndarray, out: Results, output: int) -> None:
+def write_buses(
+    labelled: ndarray, values: ndarray, scale: float, seats: Seats, lanes: ndarray, out: Results, output: int
+) -> None:
     """A split substation reports its first busbar, unless that is dead."""
     n = len(seats.busbars)
     for k in range(len(labelled)):
@@ -163,7 +196,7 @@ def write_production(
     _write(out, PROD_Q, len(units.bus), seats, reactive)
 
 
-@inline
+@merged
 def write_outputs(circuit: Circuit, block: Block, method: Method, prod_p: Table, out: Results) -> Value:
     """Returns what `write_flows` does."""
     seats, nodes, units, lanes = block.seats, block.nodes, circuit.units, block.columns[0]

@@ -8,25 +8,38 @@ import numpy as np
 from numpy import ndarray
 
 from locum.compiled import inline, kernel, step
+from locum.grid.solver.arithmetic import squared
 from locum.grid.solver.block import Nodes, Patches, Predictor, Rounded, Seats, Start
 from locum.grid.solver.blocks import apply, minus_product, product, read
 from locum.grid.solver.circuit import Branches, Circuit
 from locum.grid.solver.elimination import substitute
-from locum.grid.solver.lanes import bits, like, load, pair, store, where
-from locum.grid.solver.newton import free_part, mismatch, moved
 from locum.grid.solver.injections import start_from_base
-from locum.grid.solver.arithmetic import squared
+from locum.grid.solver.lanes import bits, like, load, store, where
+from locum.grid.solver.newton import free_part, mismatch, moved
 from locum.grid.solver.pattern import Matrix, Pattern
 from locum.grid.solver.two_ports import COEFFICIENTS
 
 STEPS = 2
 _NO_INDEX = np.empty(0, np.uint32)
-NO_PREDICTOR = Predictor(np.empty(0, np.complex64), np.empty(0, np.complex64), Matrix(_NO_INDEX, _NO_INDEX, np.empty(0, np.complex64)), np.empty(0, np.int64))
+NO_PREDICTOR = Predictor(
+    np.empty(0, np.complex64),
+    np.empty(0, np.complex64),
+    Matrix(_NO_INDEX, _NO_INDEX, np.empty(0, np.complex64)),
+    np.empty(0, np.int64),
+)
 
 
 @step
 def predict(
-    predictor: Predictor, branches: Branches, start: Start, seats: Seats, patches: Patches, pattern: Pattern, nodes: Nodes, rounded: Rounded, x: ndarray
+    predictor: Predictor,
+    branches: Branches,
+    start: Start,
+    seats: Seats,
+    patches: Patches,
+    pattern: Pattern,
+    nodes: Nodes,
+    rounded: Rounded,
+    x: ndarray,
 ) -> None:
     """Set the voltages. These steps are too rough to need more than the Jacobian's precision."""
     at_base = start_from_base(start, pattern, nodes, rounded.voltage)
@@ -59,7 +72,9 @@ def _step(
         origin, end = branches.ends[0].bus[line], branches.ends[1].bus[line]
         at_origin, at_end, is_open = load(x, origin), load(x, end), load(seats.busbar, branches.ends[0].at[line]) < 0
         for side in range(2):
-            acting = apply(read(gain, 4 * line + 2 * side), at_origin) + apply(read(gain, 4 * line + 2 * side + 1), at_end)
+            acting = apply(read(gain, 4 * line + 2 * side), at_origin) + apply(
+                read(gain, 4 * line + 2 * side + 1), at_end
+            )
             store(x, end if side else origin, where(is_open, acting, at_end if side else at_origin))
     substitute(pattern, predictor.factors, x)
 

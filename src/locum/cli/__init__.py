@@ -1,0 +1,43 @@
+"""The command line: parse, call, print. Commands import what they need when they run."""
+
+import sys
+from importlib import import_module
+from pkgutil import iter_modules
+from typing import Annotated
+
+import typer
+
+import locum
+from locum.errors import LocumError
+
+app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        print(locum.__version__)
+        raise typer.Exit
+
+
+@app.callback()
+def _locum(
+    version: Annotated[bool, typer.Option("--version", callback=_show_version, help="Show the version.")] = False,
+) -> None:
+    """Find out whether a learned model can stand in for a physical simulator."""
+
+
+for _module in iter_modules(__path__):
+    for _name, _command in getattr(import_module(f"{__name__}.{_module.name}"), "COMMANDS", {}).items():
+        app.command(_name)(_command)
+
+
+def main() -> None:
+    try:
+        app()
+    except LocumError as error:
+        sys.exit(f"Error: {error}")
+    except OSError as error:
+        where = f" {error.filename}:" if error.filename else ""
+        sys.exit(f"Error:{where} {error.strerror or error}. Mend that, and run the same command again.")
+    except MemoryError:
+        sys.exit("Error: out of memory. Ask for fewer rows or a smaller model.")

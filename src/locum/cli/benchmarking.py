@@ -1,0 +1,130 @@
+"""The main path: run, generate, import, train, score and report."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, Option
+
+import locum
+from locum.cli.options import BenchmarkName, Changes, Data, Device, Out, Replace, Rows, Seed, names, settings
+
+
+def run(
+    benchmark: BenchmarkName,
+    models: Annotated[str | None, Option(metavar="A,B", help="The benchmark's own list by default.")] = None,
+    rows: Rows = None,
+    out: Annotated[Path | None, Option(metavar="DIR", help="runs/BENCHMARK by default.")] = None,
+    seed: Seed = 0,
+    device: Device = "cpu",
+    changes: Changes = None,
+    replace: Replace = False,
+) -> None:
+    """Generate data, train and score models, and write a report."""
+    from locum.report.terminal import print_scorecards
+
+    result = locum.run(
+        benchmark,
+        out,
+        models=names(models),
+        rows=rows,
+        seed=seed,
+        device=device,
+        settings=settings(changes),
+        replace=replace,
+    )
+    print_scorecards(list(result.scorecards.values()))
+    print(f"Report: {result.report}")
+
+
+def generate(
+    benchmark: BenchmarkName,
+    out: Out,
+    rows: Rows = None,
+    seed: Seed = 0,
+    workers: Annotated[int | None, Option(metavar="N", help="All cores by default.")] = None,
+    keep_failed: Annotated[
+        bool, Option("--keep-failed", help="Keep rows that fail to solve, labelled by `status`.")
+    ] = False,
+    changes: Changes = None,
+) -> None:
+    """Generate a dataset. Run it again to resume."""
+    chosen = settings(changes) | ({"keep_failed": True} if keep_failed else {})
+    _print_dataset(locum.generate(benchmark, out, rows=rows, seed=seed, workers=workers, settings=chosen))
+
+
+def import_(
+    folder: Annotated[Path, Argument(help="Holds train/, val/, test/ or test_ood_topo/.")],
+    benchmark: Annotated[str, Option("--benchmark", metavar="NAME", help="Whose system and rules apply.")],
+    out: Out,
+    changes: Changes = None,
+) -> None:
+    """Import a dataset in LIPS's layout."""
+    _print_dataset(locum.import_dataset(folder, benchmark, out, settings=settings(changes)))
+
+
+def train(
+    model: Annotated[str, Argument(help="A built-in name.")],
+    data: Data,
+    out: Out,
+    seed: Seed = 0,
+    device: Device = "cpu",
+    changes: Changes = None,
+    replace: Replace = False,
+) -> None:
+    """Train a model and save it."""
+    trained = locum.train(model, data, out, seed=seed, device=device, settings=settings(changes), replace=replace)
+    took = f", trained in {trained.training['seconds']:.1f} s" if "seconds" in trained.training else ""
+    print(f"Model {trained.name}{took}: {out}")
+
+
+def score(
+    what: Annotated[str, Argument(help="A built-in name, a saved model, or a folder of predictions.")],
+    data: Data,
+    json: Annotated[Path | None, Option(metavar="FILE", help="Also write the scorecard here.")] = None,
+    splits: Annotated[str | None, Option(metavar="A,B", help="All by default.")] = None,
+    device: Device = "cpu",
+) -> None:
+    """Score a model on accuracy, physical laws and speed."""
+    from locum.report.terminal import print_scorecards
+
+    print_scorecards([locum.score(what, data, json=json, splits=names(splits), device=device)])
+
+
+def report(
+    scorecards: Annotated[list[Path], Argument(help="Scorecard files, or folders of them.")],
+    out: Annotated[Path, Option(metavar="FILE")] = Path("report.html"),
+) -> None:
+    """Compare scorecards of one dataset in an HTML report."""
+    print(f"Report: {locum.write_report(scorecards, out)}")
+
+
+def list_() -> None:
+    """List the built-in benchmarks and their models."""
+    from locum.benchmark import built_in_benchmarks, find_use_case
+    from locum.models.catalogue import built_in_models
+
+    for name, path in built_in_benchmarks().items():
+        benchmark = locum.load_benchmark(path)
+        models = ", ".join(sorted(built_in_models(find_use_case(benchmark.use_case))))
+        print(f"{name}\n    {benchmark.description}\n    Models: {models}")
+
+
+def _print_dataset(data: Any) -> None:
+    print(f"Dataset {data.benchmark.name}: {data.folder}")
+    for name, split in data.manifest.splits.items():
+        redrawn = ", ".join(f"{count:,} {reason}" for reason, count in split.rejected.items() if count)
+        failed = split.rows - data[name].solved_rows
+        remarks = f" (redrawn: {redrawn})" * bool(redrawn) + f" ({failed:,} failed, and kept)" * bool(failed)
+        print(f"  {name:5} {split.rows:>12,} rows{remarks}")
+
+
+COMMANDS: dict[str, Callable[..., None]] = {
+    "run": run,
+    "generate": generate,
+    "import": import_,
+    "train": train,
+    "score": score,
+    "report": report,
+    "list": list_,
+}

@@ -1,0 +1,51 @@
+"""Commands for power grids."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+import locum
+
+GridSource = Annotated[str, Argument(help="A .m, .mat or pandapower .json file, or a grid2op name or folder.")]
+
+
+def solve(
+    grid: GridSource,
+    n_1: Annotated[bool, Option("--n-1", help="Take out each line.")] = False,
+    n_2: Annotated[bool, Option("--n-2", help="Take out each pair of lines.")] = False,
+    generators: Annotated[bool, Option("--generators", help="Take out generators too.")] = False,
+    contingencies: Annotated[Path | None, Option(metavar="FILE", help="One case a row: the names that are out.")] = None,
+    injections: Annotated[Path | None, Option(metavar="FILE", help="One time step a row, one column an element.")] = None,
+    dc: Annotated[bool, Option("--dc", help="Use the DC approximation.")] = False,
+    reactive_limits: Annotated[bool, Option("--reactive-limits", help="Enforce generators' reactive limits.")] = False,
+    distributed_slack: Annotated[bool, Option("--distributed-slack", help="Share the imbalance by base output.")] = False,
+    most: Annotated[int, Option(metavar="N", help="Cases and violations to keep, worst first.")] = 100_000,
+    threads: Annotated[int | None, Option(metavar="N", help="All cores by default.")] = None,
+    out: Annotated[Path | None, Option(metavar="DIR", help="Write CSV tables and a page here.")] = None,
+) -> None:
+    """Solve a grid and its contingencies, and rank the violations."""
+    from locum.grid.screening.views import check_folder, print_study
+
+    if out is not None:
+        check_folder(out)
+    outages = {"n_1": n_1, "n_2": n_2, "generators": generators, "contingencies": contingencies}
+    method = {"dc": dc, "reactive_limits": reactive_limits, "distributed_slack": distributed_slack}
+    study = locum.grid.screen(grid, injections=injections, most=most, threads=threads, **outages, **method)
+    print_study(study)
+    if out is not None:
+        print(f"Report: {study.save(out)}")
+
+
+def benchmark(
+    grid: GridSource,
+    out: Annotated[Path | None, Option(metavar="FILE", help="GRID.toml by default.")] = None,
+    series: Annotated[Path | None, Option(metavar="FILE", help="Your own table of injections.")] = None,
+) -> None:
+    """Write a benchmark file for a grid of your own."""
+    path = locum.grid.write_benchmark(grid, out or Path(f"{Path(grid).stem}.toml"), series)
+    print(f"Benchmark: {path}\nRead it, and then give it to `locum run`.")
+
+
+COMMANDS: dict[str, Callable[..., None]] = {"solve": solve, "benchmark": benchmark}

@@ -1,0 +1,1 @@
+"""Stored datasets: making, importing and reading them."""

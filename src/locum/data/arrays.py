@@ -1,0 +1,107 @@
+"""Arrays on disk, read and written a few rows at a time.
+
+These are plain reads and writes, not mappings: memory stays small, and a full disk is an error, not a crash.
+"""
+
+import math
+import zipfile
+import zlib
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import IO
+
+import numpy as np
+from numpy import ndarray
+from numpy.lib import format as npy
+
+from locum.errors import LocumError
+
+BATCH_BYTES = 16 * 2**20
+SPLIT_FOLDERS = {
+    "train": "train",
+    "val": "val",
+    "test": "test",
+    "ood": "ood",
+    "test_ood_topo": "ood",
+    "test_ood": "ood",
+}
+
+
+class ArrayFile:
+    """A `.npy` file, or an `.npz` file of one array, as LIPS writes. Nothing in it is ever unpickled."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        with self._stream() as (stream, size):
+            read_header = npy.read_array_header_1_0 if npy.read_magic(stream) == (1, 0) else npy.read_array_header_2_0
+            self.shape, self._by_column, self.dtype = read_header(stream)
+            self._start = stream.tell()
+        if self.dtype.kind not in "biuf" or not self.shape:
+            raise LocumError(f"{path} holds {self.dtype} of shape {self.shape}. Save rows of real numbers.")
+        self.row_bytes = self.dtype.itemsize * math.prod(self.shape[1:])
+        if size < self._start + self.row_bytes * self.shape[0]:
+            raise LocumError(
+                f"{path} is cut short: {size:,} bytes cannot hold {self.shape}. Restore it, or make it again."
+            )
+
+    @contextmanager
+    def _stream(self) -> Iterator[tuple[IO[bytes], int]]:
+        try:
+            with ExitStack() as stack:
+                if self.path.suffix.lower() != ".npz":
+                    yield stack.enter_context(self.path.open("rb")), self.path.stat().st_size
+                    return
+                archive = stack.enter_context(zipfile.ZipFile(self.path))
+                names = archive.namelist()
+                member = names[0] if len(names) == 1 else "data.npy"
+                yield stack.enter_context(archive.open(member)), archive.getinfo(member).file_size
+        except (OSError, ValueError, EOFError, KeyError, SyntaxError, zipfile.BadZipFile, zlib.error) as error:
+            raise LocumError(f"{self.path} is missing or damaged ({error}). Restore it, or make it again.") from error
+
+    def batches(self, rows: int) -> Iterator[ndarray]:
+        """Fresh arrays of `rows` rows each, and then of the remainder."""
+        with self._stream() as (stream, _):
+            whole = npy.read_array(stream, allow_pickle=False) if self._by_column else None
+            stream.seek(self._start)
+            for first in range(0, self.shape[0], rows):
+                batch = np.empty((min(rows, self.shape[0] - first), *self.shape[1:]), self.dtype)
+                if whole is not None:
+                    batch[:] = whole[first : first + rows]
+                elif stream.readinto(batch.reshape(-1).view(np.uint8)) != batch.nbytes:  # type: ignore[attr-defined]
+                    raise EOFError("it ends early")
+                yield batch
+
+    def write(self, first: int, rows: ndarray, checksum: int = 0) -> int:
+        """Returns `checksum`, carried on over the bytes written."""
+        raw = np.ascontiguousarray(rows, self.dtype).reshape(-1).view(np.uint8).data
+        with self.path.open("r+b") as file:
+            file.seek(self._start + first * self.row_bytes)
+            file.write(raw)
+        return zlib.crc32(raw, checksum)
+
+    def checksum(self, rows: range, checksum: int = 0) -> int:
+        with self.path.open("rb") as file:
+            file.seek(self._start + rows.start * self.row_bytes)
+            return zlib.crc32(file.read(len(rows) * self.row_bytes), checksum)
+
+
+def reserve(path: Path, shape: tuple[int, ...], dtype: str) -> ArrayFile:
+    """A `.npy` file of this size. Rows that it already holds stay."""
+    path.parent.mkdir(exist_ok=True)
+    path.touch()
+    with path.open("r+b") as file:
+        npy.write_array_header_1_0(file, {"descr": np.dtype(dtype).str, "fortran_order": False, "shape": shape})
+        file.truncate(file.tell() + np.dtype(dtype).itemsize * math.prod(shape))
+    return ArrayFile(path)
+
+
+def find_arrays(folder: Path) -> dict[str, dict[str, Path]]:
+    """`<split>/<variable>.npy` or `.npz` by split and variable, under our split names or LIPS's."""
+    found: dict[str, dict[str, Path]] = {}
+    for path in sorted(folder.glob("*/*.[nN][pP][yYzZ]")):
+        if split := SPLIT_FOLDERS.get(path.parent.name.lower()):
+            if other := found.setdefault(split, {}).get(path.stem.lower()):
+                raise LocumError(f"Both {other} and {path} hold {path.stem} for {split}. Remove one.")
+            found[split][path.stem.lower()] = path
+    return found

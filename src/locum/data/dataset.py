@@ -1,0 +1,169 @@
+"""A stored dataset: `manifest.json`, the system, and `<split>/<variable>.npy`."""
+
+import hashlib
+import json
+from collections.abc import Iterable, Iterator, Mapping
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+from numpy import ndarray
+from pydantic import PositiveInt
+
+from locum.benchmark import Benchmark, find_use_case, parse_benchmark
+from locum.contracts import Origin, Variable
+from locum.data.arrays import BATCH_BYTES, ArrayFile
+from locum.errors import LocumError, listed
+from locum.folders import PathLike, read_record, write_record
+from locum.settings import Settings, validated
+
+KIND, FORMAT, MANIFEST = "dataset", 1, "manifest.json"
+STATUS = "status"
+
+
+class SplitRecord(Settings):
+    rows: PositiveInt
+    rejected: dict[str, int] = {}  # draws that were replaced, by reason
+
+
+class Manifest(Settings):
+    complete: bool
+    benchmark: dict[str, Any]
+    seed: int | None  # none for imported rows
+    notes: list[str]
+    provenance: dict[str, Any]
+    variables: dict[str, Variable]
+    splits: dict[Literal["train", "val", "test", "ood"], SplitRecord]
+
+    @classmethod
+    def planned(cls, benchmark: Benchmark, origin: Origin, rows: Mapping[str, int], seed: int | None) -> "Manifest":
+        content = {
+            "complete": False,
+            "benchmark": benchmark.model_dump(mode="json"),
+            "seed": seed,
+            "notes": origin.notes,
+            "provenance": json.loads(json.dumps(origin.provenance)),
+            "variables": origin.variables,
+            "splits": {name: {"rows": count} for name, count in rows.items()},
+        }
+        return cls.model_validate(content)
+
+    @classmethod
+    def read(cls, folder: Path) -> "Manifest":
+        record = read_record(folder / MANIFEST, KIND, FORMAT)
+        del record["locum"], record["format"]
+        return validated(cls, record, f"the damaged {folder / MANIFEST}")
+
+    def write(self, folder: Path) -> None:
+        content = self.model_dump(mode="json") | {
+            "variables": {name: v._asdict() for name, v in self.variables.items()}
+        }
+        write_record(folder / MANIFEST, KIND, FORMAT, content)
+
+
+class Split(Mapping[str, ndarray]):
+    """Variables by name, as read-only memory maps."""
+
+    def __init__(self, folder: Path, rows: int, variables: Mapping[str, Variable]) -> None:
+        self.name, self.rows = folder.name, rows
+        self.files = {name: ArrayFile(folder / f"{name}.npy") for name in variables}
+        for name, file in self.files.items():
+            expected = (rows, *variables[name].shape)
+            if file.shape != expected:
+                raise LocumError(
+                    f"{file.path} has shape {file.shape}, but the manifest says {expected}. Restore it, or make the dataset again."
+                )
+
+    def __getitem__(self, name: str) -> ndarray:
+        if name not in self.files:
+            raise KeyError(f"The {self.name} split has no {name!r}. It holds {listed(self, 30)}.")
+        return np.load(self.files[name].path, mmap_mode="r")
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.files)
+
+    def __len__(self) -> int:
+        return len(self.files)
+
+    def __repr__(self) -> str:
+        return f"<Split {self.name}: {self.rows:,} rows of {', '.join(self)}>"
+
+    @cached_property
+    def is_solved(self) -> ndarray | None:
+        """Which rows hold a solution, or none if all do."""
+        return self[STATUS] == 0 if STATUS in self.files and self[STATUS].any() else None
+
+    @property
+    def solved_rows(self) -> int:
+        return self.rows if self.is_solved is None else int(self.is_solved.sum())
+
+    @property
+    def batch_rows(self) -> int:
+        return max(1, BATCH_BYTES // sum(file.row_bytes for file in self.files.values()))
+
+    def solved(self, names: Iterable[str]) -> dict[str, ndarray]:
+        return {name: self[name] if self.is_solved is None else self[name][self.is_solved] for name in names}
+
+    def batches(
+        self, files: Mapping[str, ArrayFile] | None = None, rows: int | None = None
+    ) -> Iterator[dict[str, ndarray]]:
+        """The solved rows of its own files, or of others that have the same rows."""
+        files, rows = self.files if files is None else files, rows or self.batch_rows
+        streams = {name: file.batches(rows) for name, file in files.items()}
+        for first in range(0, self.rows, rows):
+            batch = {name: next(stream) for name, stream in streams.items()}
+            if self.is_solved is None:
+                yield batch
+            elif (kept := self.is_solved[first : first + rows]).any():
+                yield {name: values[kept] for name, values in batch.items()}
+
+
+class Dataset(Mapping[str, Split]):
+    def __init__(self, folder: Path) -> None:
+        self.folder, self.manifest = folder, Manifest.read(folder)
+        if not self.manifest.complete:
+            raise LocumError(f"The dataset in {folder} is unfinished. Run the command that was making it again.")
+        self.benchmark = parse_benchmark(self.manifest.benchmark, str(folder / MANIFEST))
+        self.use_case = find_use_case(self.benchmark.use_case)
+        self.variables = self.manifest.variables
+        if missing := {*self.benchmark.inputs, *self.benchmark.outputs} - self.variables.keys():
+            raise LocumError(f"{folder / MANIFEST} is damaged: it does not describe {listed(sorted(missing))}.")
+        self._splits: dict[str, Split] = {
+            name: Split(folder / name, split.rows, self.variables) for name, split in self.manifest.splits.items()
+        }
+
+    def __getitem__(self, name: str) -> Split:
+        if name not in self._splits:
+            raise KeyError(f"The dataset has no {name!r} split. It holds {listed(self)}.")
+        return self._splits[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._splits)
+
+    def __len__(self) -> int:
+        return len(self._splits)
+
+    def __repr__(self) -> str:
+        sizes = ", ".join(f"{split.rows:,} {name}" for name, split in self.items())
+        return f"<Dataset {self.benchmark.name} in {self.folder}: {sizes}>"
+
+    @cached_property
+    def system(self) -> Any:
+        return self.use_case.load_system(self.folder / self.use_case.system_file)
+
+    @property
+    def id(self) -> str:
+        """The same for datasets of the same rows under the same rules."""
+        recipe = self.manifest.model_dump(mode="json", exclude={"benchmark": {"models", "model_settings"}})
+        return hashlib.sha256(json.dumps(recipe, sort_keys=True).encode()).hexdigest()[:16]
+
+
+def open_dataset(path: PathLike | Dataset) -> Dataset:
+    """A dataset's folder, or that of the run which holds it."""
+    if isinstance(path, Dataset):
+        return path
+    folder = Path(path).expanduser()
+    return Dataset(
+        folder / "data" if not (folder / MANIFEST).exists() and (folder / "data" / MANIFEST).exists() else folder
+    )

@@ -1,0 +1,81 @@
+"""Import a dataset in LIPS's layout: `<split>/<variable>.npz`."""
+
+import hashlib
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from locum.benchmark import Benchmark, find_use_case, load_benchmark
+from locum.contracts import SPLITS, Variable
+from locum.data.arrays import BATCH_BYTES, SPLIT_FOLDERS, ArrayFile, find_arrays
+from locum.data.dataset import KIND, Dataset, Manifest
+from locum.data.writing import begin, check_variables, is_finished
+from locum.errors import LocumError, listed
+from locum.folders import PathLike, claim
+from locum.progress import progress
+
+SAMPLE_ROWS = 32
+
+
+def import_dataset(
+    source: PathLike, benchmark: PathLike | Benchmark, out: PathLike, *, settings: Mapping[str, Any] | None = None
+) -> Dataset:
+    """Copy whichever splits `source` holds, to be scored by the rules of `benchmark`."""
+    plan, found = load_benchmark(benchmark, settings), find_arrays(Path(source).expanduser())
+    if not found:
+        raise LocumError(
+            f"{source} has no arrays in a folder named {listed(SPLIT_FOLDERS, 6)}. Give the folder that holds those."
+        )
+    found, needed = {split: found[split] for split in SPLITS if split in found}, [*plan.inputs, *plan.outputs]
+    for paths in found.values():
+        if missing := [name for name in needed if name not in paths]:
+            where = next(iter(paths.values())).parent
+            raise LocumError(f"{where} lacks {listed(missing, 12)}, which {plan.name} needs. Check --benchmark.")
+    first = next(iter(found.values()))
+    sample = {name: next(ArrayFile(first[name]).batches(SAMPLE_ROWS), np.empty(0)) for name in needed}
+    origin = find_use_case(plan.use_case).recognise(plan, sample)
+    check_variables(plan, origin)
+    variables = {name: v for name, v in origin.variables.items() if all(name in paths for paths in found.values())}
+    sources = {split: {name: ArrayFile(paths[name]) for name in variables} for split, paths in found.items()}
+    sizes = {split: files[needed[0]].shape[0] for split, files in sources.items()}
+    digest = hashlib.sha256()
+    for split, files in sources.items():
+        for name, file in files.items():
+            _check(file, sizes[split], variables[name], digest)
+    origin = origin._replace(variables=variables, provenance={**origin.provenance, "imported": digest.hexdigest()[:16]})
+    manifest = Manifest.planned(plan, origin, sizes, seed=None)
+    with claim(out, KIND) as folder:
+        if not is_finished(folder, manifest):
+            targets = begin(folder, manifest, origin.system)
+            with progress("Importing", len(sources) * len(variables)) as advance:
+                for split, files in sources.items():
+                    for name, file in files.items():
+                        for k, batch in enumerate(file.batches(_batch_rows(file))):
+                            targets[split][name].write(k * _batch_rows(file), batch)
+                        advance(1, split)
+            manifest.model_copy(update={"complete": True}).write(folder)
+    return Dataset(folder)
+
+
+def _batch_rows(file: ArrayFile) -> int:
+    return max(1, BATCH_BYTES // max(1, file.row_bytes))
+
+
+def _check(file: ArrayFile, rows: int, variable: Variable, digest: Any) -> None:
+    """Every value is read once before anything is written."""
+    if file.shape != (rows, *variable.shape) or not rows:
+        raise LocumError(
+            f"{file.path} has shape {file.shape}, expected {(rows or 'some rows', *variable.shape)}. Check --benchmark."
+        )
+    for k, batch in enumerate(file.batches(_batch_rows(file))):
+        with np.errstate(all="ignore"):
+            stored = batch.astype(variable.dtype)
+        wrong = ~np.isfinite(stored) if stored.dtype.kind == "f" else stored != batch
+        if wrong.any():
+            at = np.argwhere(wrong)[0]
+            raise LocumError(
+                f"{file.path} holds {batch[tuple(at)]} in row {k * _batch_rows(file) + at[0]}. Remove or mend that row."
+            )
+        digest.update(stored.tobytes())

@@ -1,0 +1,95 @@
+"""Write results without harming anything that locum did not write, and read them back."""
+
+import json
+import os
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock, Timeout
+
+from locum.errors import LocumError, listed
+
+PathLike = str | os.PathLike[str]
+LOCK, UNFINISHED = ".lock", ".unfinished"
+_HARMLESS = {LOCK, ".DS_Store", "Thumbs.db", "desktop.ini", ".gitkeep", ".gitignore"}
+
+
+@contextmanager
+def claim(path: PathLike, kind: str, marker: str = "manifest.json") -> Iterator[Path]:
+    """Lock a folder that is new, empty, or already holds our `kind` of result.
+
+    `marker` is the record that shows this. Write it, with `write_record`, before any other file.
+    """
+    folder = Path(path).expanduser()
+    if folder.exists() and not folder.is_dir():
+        raise LocumError(f"{folder} is a file. Give a new or empty folder for the {kind}.")
+    folder.mkdir(parents=True, exist_ok=True)
+    others = sorted({entry.name for entry in folder.iterdir()} - _HARMLESS - {marker + UNFINISHED})
+    if others and not _is_record(folder / marker, kind):
+        raise LocumError(
+            f"{folder} holds other files ({listed(others)}) and no readable {kind} of locum's. "
+            "Nothing was written. Give a new or empty folder."
+        )
+    lock = FileLock(folder / LOCK)
+    try:
+        lock.acquire(blocking=False)
+    except Timeout:
+        raise LocumError(f"Another command is writing to {folder}. Wait for it, or give another folder.") from None
+    try:
+        yield folder
+    finally:
+        lock.release()
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """A name to write to, which takes the place of `path` only once it is whole."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    unfinished = path.with_name(path.name + UNFINISHED)
+    try:
+        yield unfinished
+        unfinished.replace(path)
+    finally:
+        unfinished.unlink(missing_ok=True)
+
+
+def write_text(path: Path, text: str) -> None:
+    with replacing(path) as unfinished:
+        unfinished.write_text(text, encoding="utf-8")
+
+
+def check_replaceable(path: Path, kind: str) -> None:
+    if path.exists() and not (_is_record(path, kind) or (path.is_file() and path.stat().st_size == 0)):
+        raise LocumError(f"{path} exists and is not a {kind} of locum's. Nothing was written. Give another name.")
+
+
+def write_record(path: Path, kind: str, version: int, content: Mapping[str, Any]) -> None:
+    """Strict JSON that says what it is."""
+    check_replaceable(path, kind)
+    write_text(path, json.dumps({"locum": kind, "format": version, **content}, indent=1, allow_nan=False) + "\n")
+
+
+def read_record(path: Path, kind: str, version: int, keys: tuple[str, ...] = ()) -> dict[str, Any]:
+    """A record that has at least these `keys`."""
+    if not path.is_file():
+        raise LocumError(f"There is no {kind} at {path.parent}: {path.name} is missing. Check the path.")
+    try:
+        record = json.loads(path.read_bytes())
+    except (ValueError, RecursionError) as error:
+        raise LocumError(f"{path} is damaged ({error}). Restore it, or make the {kind} again.") from error
+    if not isinstance(record, dict) or record.get("locum") != kind:
+        raise LocumError(f"{path} is not a {kind} of locum's. Check the path.")
+    if record.get("format") != version:
+        raise LocumError(f"{path} has format {record.get('format')!r}, and this locum reads {version}. Upgrade locum.")
+    if missing := [key for key in keys if key not in record]:
+        raise LocumError(f"{path} is damaged: it lacks {listed(missing)}. Restore it, or make the {kind} again.")
+    return record
+
+
+def _is_record(path: Path, kind: str) -> bool:
+    try:
+        return json.loads(path.read_bytes())["locum"] == kind
+    except (OSError, ValueError, KeyError, TypeError, RecursionError):
+        return False

@@ -1,0 +1,1 @@
+"""Surrogates for power grids."""

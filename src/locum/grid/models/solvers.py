@@ -1,0 +1,23 @@
+"""The exact solver and the DC approximation as surrogates, so that one piece of code scores everything."""
+
+from typing import ClassVar
+
+import numpy as np
+
+from locum.contracts import Fields, Task
+from locum.grid.grid import Grid
+
+
+class Exact:
+    given = "physics"
+    _dc: ClassVar[bool] = False
+
+    def __init__(self, task: Task) -> None:
+        self._grid, self._outputs = Grid(task.system), tuple(task.outputs)
+
+    def predict(self, inputs: Fields) -> Fields:
+        return self._grid.solve(**inputs, outputs=self._outputs, dc=self._dc, dtype=np.float32)
+
+
+class DirectCurrent(Exact):
+    _dc = True

@@ -1,0 +1,1 @@
+"""Contingency studies: solve many cases, and keep only what is worst."""

@@ -1,0 +1,143 @@
+"""Make a grid benchmark's rows: draw, solve, and draw again where that fails."""
+
+import hashlib
+from collections import Counter
+from collections.abc import Iterable
+
+import numpy as np
+from numpy import ndarray
+
+from locum.benchmark import Benchmark
+from locum.contracts import SPLITS, Fields, Origin, Part
+from locum.errors import LocumError, unknown
+from locum.grid.flow import Flow
+from locum.grid.grid import Grid
+from locum.grid.injection_table import InjectionTable
+from locum.grid.operating_points import OperatingPoints, as_series, balanced, typical
+from locum.grid.readers import Series, read_network, read_series
+from locum.grid.solver.outputs import OUTPUTS
+from locum.grid.topologies import BusSplitter, Layer, Topologies
+from locum.grid.variables import INPUTS, SOLVED_PRODUCTION, grid_variables
+
+PART_BYTES = 2**23
+ATTEMPTS_AT_A_DEPTH, MOST_ATTEMPTS = 30, 300
+HOPELESS_DRAWS, HOPELESS_SHARE = 200, 0.98  # this many draws, of which this share failed, end the run
+LEAKY_INPUTS = "As in LIPS, `prod_p` holds the slack's solved output, so the inputs reveal the total losses."
+
+
+class GridSimulator:
+    def __init__(self, benchmark: Benchmark) -> None:
+        system, self._benchmark = benchmark.system, benchmark
+        check_roles(benchmark)
+        network = read_network(system.grid)
+        network = balanced(network) if system.balance else network
+        if system.series:
+            network = typical(network, None)
+            series: Series | None = as_series(InjectionTable(system.series, network), network)
+        else:
+            series = read_series(system.grid, network)
+        self._network = network = typical(network, series)
+        self._grid, self._points = Grid(network), OperatingPoints(network, series, system, list(benchmark.splits))
+        splitter = BusSplitter(network, system.bus_splits)
+        self._reference = Layer(network, system.reference, splitter)
+        self._layers = {
+            name: Layer(network, split.sampling, splitter, self._reference.most_outages)
+            for name, split in benchmark.splits.items()
+        }
+        if not (base := self._grid.solve(outputs=[])).converged[0]:
+            raise LocumError(
+                f"The base case of {network.name} {base.diagnosis(0)}. Mend it, or try `balance = true` under [system]."
+            )
+
+        is_leaky = system.production == "solved"
+        extras = (
+            [SOLVED_PRODUCTION] * (not is_leaky)
+            + ["source_step"] * (series is not None)
+            + ["status"] * benchmark.keep_failed
+        )
+        known = grid_variables(network)
+        variables = {name: known[name] for name in (*INPUTS, *benchmark.outputs, *extras)}
+        row_bytes = sum(
+            np.dtype(variable.dtype).itemsize * int(np.prod(variable.shape)) for variable in variables.values()
+        )
+        self.part_rows = max(64, PART_BYTES // row_bytes)
+        notes = [LEAKY_INPUTS] * is_leaky + [self._points.note] * (series is not None) + list(network.notes)
+        rows_of_table = [] if series is None or not system.series else series.values.values()
+        scenarios = dict(zip(series.scenarios, series.starts.tolist(), strict=False)) if series else {}
+        provenance = {
+            "grid": fingerprint([*network.arrays().values(), *rows_of_table]),
+            "first_step_of_scenario": scenarios,
+            "part_rows": self.part_rows,
+        }
+        self.origin = Origin(network, variables, notes, provenance)
+
+    def make_part(self, split: str, rows: range, seed: int) -> Part:
+        rng, count, layer = (
+            np.random.default_rng([seed, SPLITS.index(split), rows.start]),
+            len(rows),
+            self._layers[split],
+        )
+        depths = np.array([self._reference.depths(count, rng), layer.depths(count, rng)])
+        references = self._reference.act(Topologies.base(self._network, count), depths[0], rng)
+        pending, fields, rejected = np.arange(count), {}, Counter({"diverged": 0, "islanded": 0})
+        for attempt in range(1, MOST_ATTEMPTS + 1):
+            point = self._points.draw(split, len(pending), self._benchmark.splits[split].sampling.level, rng)
+            inputs = point | layer.act(references.take(pending), depths[1, pending], rng).inputs(self._network)
+            flow = self._solve(inputs, [*self._benchmark.outputs, "prod_p"])
+            for name, values in self._stored(inputs, flow).items():
+                if attempt == 1:
+                    fields[name] = values
+                else:
+                    fields[name][pending] = values
+            failed = ~flow.converged
+            if self._benchmark.keep_failed or not failed.any():
+                return Part(fields, rejected)
+            rejected.update({"diverged": int(flow.diverged.sum()), "islanded": int(flow.islanded.sum())})
+            pending, draws = pending[failed], rejected.total() + count - failed.sum()
+            if draws >= HOPELESS_DRAWS and rejected.total() > HOPELESS_SHARE * draws:
+                break
+            # A reference topology stays for as long as it solves on its own, and a depth for as long as LIPS keeps it.
+            alone = self._solve(
+                {name: values[failed] for name, values in point.items()}
+                | references.take(pending).inputs(self._network),
+                [],
+            )
+            unsound = pending[~alone.converged]
+            if attempt % ATTEMPTS_AT_A_DEPTH == 0:
+                depths[:, pending], unsound = (
+                    [self._reference.depths(len(pending), rng), layer.depths(len(pending), rng)],
+                    pending,
+                )
+            references.put(
+                unsound, self._reference.act(Topologies.base(self._network, len(unsound)), depths[0, unsound], rng)
+            )
+        raise LocumError(
+            f"Too few {split} rows of {self._benchmark.name} can be solved: {rejected['diverged']:,} draws diverged and "
+            f"{rejected['islanded']:,} were islanded, for {count - len(pending):,} rows. The last {flow.diagnosis(np.flatnonzero(failed)[-1])}. "
+            "Draw fewer outages or milder loads, or keep such rows with --keep-failed."
+        )
+
+    def _solve(self, inputs: Fields, outputs: list[str]) -> Flow:
+        return self._grid.solve(**{name: inputs[name] for name in INPUTS}, outputs=outputs, dtype=np.float32, threads=1)
+
+    def _stored(self, inputs: Fields, flow: Flow) -> dict[str, ndarray]:
+        made = {**flow, **inputs, SOLVED_PRODUCTION: flow["prod_p"], "status": flow.status.copy()}
+        if self._benchmark.system.production == "solved":
+            made["prod_p"] = np.where(flow.converged[:, None], flow["prod_p"], inputs["prod_p"])
+        return {name: made[name].copy() if name in inputs else made[name] for name in self.origin.variables}
+
+
+def check_roles(benchmark: Benchmark) -> None:
+    outputs = [name for name in OUTPUTS if name not in ("prod_p", "loading")]
+    for role, names, known in ("input", benchmark.inputs, INPUTS), ("output", benchmark.outputs, outputs):
+        for name in names:
+            if name not in known:
+                raise unknown(role, name, known)
+
+
+def fingerprint(values: Iterable[object]) -> str:
+    """Floats are rounded, so that the last bits of another machine's arithmetic do not count."""
+    digest = hashlib.sha256()
+    for value in map(np.asarray, values):
+        digest.update((value.astype(np.complex64) if value.dtype.kind in "fc" else value).tobytes())
+    return digest.hexdigest()[:16]

@@ -1,0 +1,74 @@
+"""Power grids as a use case of the core."""
+
+from collections.abc import Mapping, Sequence
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from locum.benchmark import Benchmark
+from locum.contracts import Fields, Law, Origin, Plot, Predictor, Simulator
+from locum.grid.network import Network
+from locum.grid.settings import Sampling, System
+from locum.grid.wiring import Wiring
+
+
+class GridUseCase:
+    benchmarks = Path(__file__).parent / "benchmarks"
+    system_settings, sampling_settings = System, Sampling
+    system_file = "grid.npz"
+    models: Mapping[str, str] = {
+        "exact": "locum.grid.models.solvers:Exact",
+        "dc": "locum.grid.models.solvers:DirectCurrent",
+        "leapnet": "locum.grid.models.leapnet:LeapNet",
+    }
+
+    @property
+    def laws(self) -> Mapping[str, Law]:
+        from locum.grid.laws import LAWS
+
+        return LAWS
+
+    def simulator(self, benchmark: Benchmark) -> Simulator:
+        from locum.grid.simulator import GridSimulator
+
+        return GridSimulator(benchmark)
+
+    def recognise(self, benchmark: Benchmark, sample: Fields) -> Origin:
+        from locum.grid.imported import recognise
+
+        return recognise(benchmark, sample)
+
+    def save_system(self, system: Network, path: Path) -> None:
+        system.save(path)
+
+    def load_system(self, path: Path) -> Network:
+        return Network.load(path)
+
+    def wiring(self, system: Network, benchmark: Benchmark) -> Wiring:
+        return Wiring.of(system, benchmark.system)
+
+    def limits(self, system: Network) -> Fields:
+        """A limit in MVA is read as the current that carries it at nominal voltage."""
+        lines = system.lines
+        ends = {"a_or": (lines.limit_a_or, lines.origin), "a_ex": (lines.limit_a_ex, lines.end)}
+        return {
+            name: np.minimum(amperes, 1000 * lines.limit_mva / (np.sqrt(3) * system.buses.kv[bus]))
+            for name, (amperes, bus) in ends.items()
+        }
+
+    def peers(self, system: Network) -> Mapping[str, Predictor]:
+        if not find_spec("lightsim2grid") or system.generators.is_slack.sum() != 1 or not system.buses.in_service.all():
+            return {}
+        from locum.grid.lightsim import OneAtATime
+
+        return {"lightsim2grid": OneAtATime(system)}
+
+    def describe(self, system: Network, inputs: Fields, predicted: Fields, truth: Fields) -> dict[str, Any]:
+        return system.outline()
+
+    def plots(self, cards: Sequence[Mapping[str, Any]]) -> Sequence[Plot]:
+        from locum.grid.drawing import error_maps
+
+        return error_maps(cards)

@@ -1,0 +1,139 @@
+"""What every torch model shares: scaling, fitting, predicting in batches, saving and loading."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from itertools import pairwise
+from pathlib import Path
+from typing import Annotated, Any, ClassVar, Literal
+
+import numpy as np
+import torch
+from numpy import ndarray
+from pydantic import Field
+from torch import Tensor, nn
+
+from locum.contracts import Examples, Fields, Task
+from locum.errors import LocumError
+from locum.models import training
+from locum.models.scalers import Scaler, count_rows, stack, take, unstack, width
+from locum.models.training import Batch, Feed, Training
+from locum.models.weights import Weights, save_weights
+from locum.settings import validated
+
+PREDICTED_AT_ONCE = 1024  # rows whose activations stay in cache
+Widths = Annotated[tuple[Annotated[int, Field(gt=0, le=16_384)], ...], Field(max_length=64)]
+ACTIVATIONS = {"relu": nn.ReLU, "leaky_relu": nn.LeakyReLU, "silu": nn.SiLU}
+
+
+class NeuralSettings(Training):
+    activation: Literal["relu", "leaky_relu", "silu"] = "relu"
+    loss: Literal["mse", "huber"] = "huber"
+
+
+def dense(widths: Sequence[int], activation: str) -> nn.Sequential:
+    """Linear layers from each width to the next, each with its activation."""
+    return nn.Sequential(
+        *(m for a, b in pairwise(widths) for m in (nn.Linear(a, b), ACTIVATIONS[activation](inplace=True)))
+    )
+
+
+def torch_device(name: str) -> torch.device:
+    try:
+        return torch.empty(0, device=name).device
+    except (RuntimeError, AssertionError, ImportError) as error:
+        raise LocumError(
+            f"torch cannot use the device {name!r} here ({str(error).splitlines()[0]}). Use --device cpu."
+        ) from error
+
+
+class Neural(ABC):
+    """A subclass supplies `build`. It may also change what is `measure`d, and how rows are encoded and decoded."""
+
+    Settings: ClassVar[type[NeuralSettings]] = NeuralSettings
+
+    def __init__(self, task: Task, **settings: Any) -> None:
+        self.task, self.device = task, torch_device(task.device)
+        self.settings: Any = validated(self.Settings, settings, f"the settings of {type(self).__name__}")
+        self.statistics: Mapping[str, ndarray] = {}
+        self.history: dict[str, list[float]] = {}
+
+    @abstractmethod
+    def build(self) -> nn.Module:
+        """From the arrays of `encode` to those of `encode_targets`. `statistics` are known by now."""
+
+    def measure(self, inputs: Fields, targets: Fields) -> dict[str, ndarray]:
+        """What is learned from the training rows before the network is built."""
+        return named(Scaler.fit(inputs, self.task.inputs), "inputs") | named(
+            Scaler.fit(targets, self.task.outputs), "targets"
+        )
+
+    def scaler(self, role: str) -> Scaler:
+        return Scaler(self.statistics[f"{role}.mean"], self.statistics[f"{role}.deviation"])
+
+    def encode(self, inputs: Fields) -> tuple[ndarray, ...]:
+        return (self.scaler("inputs").forward(stack(inputs, self.task.inputs)),)
+
+    def encode_targets(self, inputs: Fields, targets: Fields) -> ndarray:
+        return self.scaler("targets").forward(stack(targets, self.task.outputs))
+
+    def decode(self, inputs: Fields, outputs: ndarray) -> ndarray:
+        """The outputs side by side, in their own units."""
+        return self.scaler("targets").backward(outputs)
+
+    def loss(self, batch: Batch) -> Tensor:
+        predicted, truth = self.network(*batch[:-1]), batch[-1]
+        if self.settings.loss == "mse":
+            return nn.functional.mse_loss(predicted, truth)
+        return nn.functional.smooth_l1_loss(predicted, truth, beta=0.02)
+
+    @property
+    def parameter_count(self) -> int:
+        return sum(parameter.numel() for parameter in self.network.parameters())
+
+    def fit(self, inputs: Fields, targets: Fields, *, val: Examples | None = None) -> None:
+        self.statistics = self.measure(inputs, targets)
+        self._build_seeded()
+        feeds = self._feed(inputs, targets), self._feed(*val) if val else None
+        self.history = training.fit(
+            self.network, self.loss, *feeds, self.settings, self.task.seed, f"Training {type(self).__name__}"
+        )
+
+    def _build_seeded(self) -> None:
+        with torch.random.fork_rng(devices=[]):
+            torch.manual_seed(self.task.seed)
+            self.network = self.build().to(self.device).eval()
+
+    def _feed(self, inputs: Fields, targets: Fields) -> Feed:
+        def encode(rows: ndarray | slice) -> tuple[ndarray, ...]:
+            own = take(inputs, rows)
+            return *self.encode(own), self.encode_targets(own, take(targets, rows))
+
+        return Feed(count_rows(inputs), encode, self.device)
+
+    @torch.inference_mode()
+    def predict(self, inputs: Fields) -> Fields:
+        outputs = np.empty((count_rows(inputs), width(self.task.outputs)), np.float32)
+        for first in range(0, len(outputs), PREDICTED_AT_ONCE):
+            rows = slice(first, first + PREDICTED_AT_ONCE)
+            own = take(inputs, rows)
+            encoded = (torch.from_numpy(part).to(self.device) for part in self.encode(own))
+            outputs[rows] = self.decode(own, self.network(*encoded).cpu().numpy())
+        return unstack(outputs, self.task.outputs)
+
+    def save(self, folder: Path) -> None:
+        state = {f"network.{name}": tensor.cpu().numpy() for name, tensor in self.network.state_dict().items()}
+        save_weights(folder, {**self.statistics, **state})
+
+    def load(self, folder: Path) -> None:
+        self.statistics = weights = Weights(folder)
+        names = [name for name in weights if name.startswith("network.")]
+        state = {name.removeprefix("network."): torch.from_numpy(weights.pop(name)) for name in names}
+        self._build_seeded()
+        try:
+            self.network.load_state_dict(state)
+        except RuntimeError as error:
+            raise weights.damaged(" ".join(str(error).split())[:200]) from error
+
+
+def named(scaler: Scaler, role: str) -> dict[str, ndarray]:
+    return {f"{role}.{name}": values for name, values in scaler._asdict().items()}

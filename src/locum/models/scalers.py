@@ -1,0 +1,84 @@
+"""Lay variables side by side, and bring each column to mean 0 and deviation 1."""
+
+import math
+from collections.abc import Callable, Iterator
+from typing import NamedTuple, Self
+
+import numpy as np
+from numpy import ndarray
+
+from locum.contracts import Fields, Shapes
+from locum.errors import LocumError
+
+BATCH_NUMBERS = 2**21
+
+
+def count_rows(fields: Fields) -> int:
+    return len(next(iter(fields.values())))
+
+
+def width(shapes: Shapes) -> int:
+    return sum(math.prod(shape) for shape in shapes.values())
+
+
+def take(fields: Fields, rows: slice | ndarray) -> dict[str, ndarray]:
+    return {name: values[rows] for name, values in fields.items()}
+
+
+def row_slices(rows: int, columns: int) -> Iterator[slice]:
+    step = max(1, BATCH_NUMBERS // columns)
+    return (slice(first, first + step) for first in range(0, rows, step))
+
+
+def stack(fields: Fields, shapes: Shapes) -> ndarray:
+    """(rows, columns) in float32."""
+    for name, shape in shapes.items():
+        if name not in fields or np.shape(fields[name])[1:] != shape:
+            found = f"has shape {np.shape(fields[name])}" if name in fields else "is missing"
+            raise LocumError(f"{name!r} {found}. Give it one row per sample, each of shape {shape}.")
+    columns = [np.reshape(fields[name], (-1, math.prod(shape))) for name, shape in shapes.items()]
+    return np.concatenate(columns, axis=1, dtype=np.float32)
+
+
+def unstack(matrix: ndarray, shapes: Shapes) -> dict[str, ndarray]:
+    parts = np.split(matrix, np.cumsum([math.prod(shape) for shape in shapes.values()])[:-1], axis=1)
+    return {name: part.reshape(-1, *shape) for (name, shape), part in zip(shapes.items(), parts, strict=True)}
+
+
+class Scaler(NamedTuple):
+    mean: ndarray
+    deviation: ndarray
+
+    @classmethod
+    def fit(cls, fields: Fields, shapes: Shapes, counted: Callable[[slice], ndarray] | None = None) -> Self:
+        """`counted` says which entries of some rows count. A constant column gets deviation 0."""
+        count, total, squares = np.zeros((3, width(shapes)))
+        origin = stack(take(fields, slice(1)), shapes)[0]
+        for rows in row_slices(count_rows(fields), width(shapes)):
+            batch = take(fields, rows)
+            shifted = stack(batch, shapes) - origin
+            if not np.isfinite(shifted).all():
+                name = next(name for name in shapes if not np.isfinite(batch[name]).all())
+                raise LocumError(
+                    f"The training rows of {name!r} hold NaN or infinity. Restore the dataset, or make it again."
+                )
+            weights = None if counted is None else counted(rows)
+            shifted = shifted if weights is None else shifted * weights
+            count += len(shifted) if weights is None else weights.sum(axis=0)
+            total += shifted.sum(axis=0, dtype=float)
+            squares += np.einsum("ij,ij->j", shifted, shifted, dtype=float)
+        offset, count = total / count.clip(1), count.clip(1)
+        mean, deviation = origin + offset, np.sqrt((squares / count - offset**2).clip(0))
+        return cls(mean.astype(np.float32), np.where(deviation > 1e-6 * abs(mean), deviation, 0).astype(np.float32))
+
+    def forward(self, matrix: ndarray) -> ndarray:
+        """In place."""
+        matrix -= self.mean
+        matrix /= np.where(self.deviation > 0, self.deviation, np.float32(1))
+        return matrix
+
+    def backward(self, matrix: ndarray) -> ndarray:
+        """In place."""
+        matrix *= self.deviation
+        matrix += self.mean
+        return matrix

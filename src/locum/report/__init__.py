@@ -1,0 +1,1 @@
+"""Views of scorecards: a terminal table and a self-contained page."""

@@ -1,0 +1,59 @@
+"""Self-contained pages: one template, one style, and plots as embedded pictures."""
+
+import base64
+import io
+from pathlib import Path
+from typing import Any
+
+from jinja2 import Environment, FileSystemLoader, StrictUndefined
+from markupsafe import Markup
+
+from locum.errors import LocumError
+from locum.folders import write_text
+
+SIGNATURE = b'<meta name="generator" content="locum">'
+# Okabe and Ito's colours, which stay apart under colour blindness.
+COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#555555")
+MARKERS = "osD^vPX"
+
+
+def new_figure(width: float = 5.2, height: float = 3.6) -> Any:
+    from matplotlib.figure import Figure
+
+    return Figure(figsize=(width, height), layout="constrained")
+
+
+def literal(text: object) -> str:
+    """Users' text for a plot, where dollar signs would start a formula."""
+    return str(text).replace("$", r"\$")
+
+
+def picture(figure: Any, description: str) -> Markup:
+    """An `img`, inside which nothing can run or clash with the page."""
+    from matplotlib import rc_context
+
+    svg = io.BytesIO()
+    with rc_context({"svg.hashsalt": "locum"}):
+        figure.savefig(svg, format="svg", metadata={"Date": None}, dpi=130)
+    return Markup('<img alt="{}" src="data:image/svg+xml;base64,{}">').format(
+        description, base64.b64encode(svg.getvalue()).decode()
+    )
+
+
+def check_page_replaceable(path: Path) -> None:
+    if path.exists():
+        with path.open("rb") as file:
+            start = file.read(1024)
+        if start and SIGNATURE not in start:
+            raise LocumError(f"{path} exists and is not a page of locum's. Nothing was written. Give another name.")
+
+
+def write_page(path: Path, template: Path, /, **content: Any) -> Path:
+    """Render `template`, which extends "page.html". All text is escaped."""
+    check_page_replaceable(path)
+    loader = FileSystemLoader([template.parent, Path(__file__).parent / "templates"])
+    environment = Environment(
+        loader=loader, autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
+    )
+    write_text(path, environment.get_template(template.name).render(picture=picture, **content))
+    return path

@@ -1,0 +1,146 @@
+"""The plots that every use case shares."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from matplotlib.ticker import FuncFormatter, NullFormatter
+
+from locum.contracts import Plot
+from locum.models.catalogue import EXACT
+from locum.report.page import COLOURS, MARKERS, literal, new_figure
+from locum.report.verdict import shown_splits
+from locum.report.words import METRIC_NAMES, SPLIT_NAMES, duration, formatted
+from locum.scoring.scorecard import Scorecard
+
+FLOOR = 0.01  # errors below this share of the "great" threshold are drawn at it
+
+
+class _Headline:
+    """The benchmark's first graded error, which the plots follow."""
+
+    def __init__(self, cards: Sequence[Scorecard]) -> None:
+        accuracy, units = next(iter(cards[0]["splits"].values()))["accuracy"], cards[0]["data"]["units"]
+        self.variable = next(name for name in units if "metric" in accuracy.get(name, {}))
+        self.rule, self.unit = accuracy[self.variable], units[self.variable]
+        self.label, self.floor = (
+            literal(f"{METRIC_NAMES[self.rule['metric']]} of {self.variable}"),
+            FLOOR * self.rule["great"] or 1e-12,
+        )
+
+    def error(self, card: Scorecard, split: str) -> float | None:
+        value = card["splits"].get(split, {}).get("accuracy", {}).get(self.variable, {}).get(self.rule["metric"])
+        return None if value is None else max(value, self.floor)
+
+    def label_axis(self, axis: Any, prefix: str = "") -> None:
+        axis.set_label_text(prefix + self.label)
+        axis.set_major_formatter(FuncFormatter(lambda value, _: formatted(value, self.rule["metric"], self.unit)))
+        axis.set_minor_formatter(NullFormatter())
+
+    def shade(self, span: Any) -> None:
+        for grade, colour in ("acceptable", "#fbf3dc"), ("great", "#e3f3ec"):
+            span(self.floor / 2, self.rule[grade], color=colour, zorder=0, linewidth=0)
+
+
+def _axes() -> tuple[Any, Any]:
+    figure = new_figure()
+    axes = figure.subplots()
+    axes.spines[["top", "right"]].set_visible(False)
+    return figure, axes
+
+
+def _style(k: int) -> dict[str, Any]:
+    return {"color": COLOURS[k % len(COLOURS)], "marker": MARKERS[k % len(MARKERS)], "markersize": 7}
+
+
+def _legend(figure: Any, axes: Any) -> None:
+    figure.legend(*axes.get_legend_handles_labels(), loc="outside upper center", ncols=4, frameon=False, fontsize=9)
+
+
+def error_against_time(cards: Sequence[Scorecard]) -> Plot | None:
+    headline, splits, (figure, axes) = _Headline(cards), shown_splits(cards), _axes()
+    timed = [card["speed"]["largest"] for card in cards if card["speed"]]
+    for k, card in enumerate(cards):
+        errors = [error for split in splits if (error := headline.error(card, split)) is not None]
+        if card["speed"] and errors:
+            seconds = card["speed"]["largest"]["seconds_per_row"]
+            axes.plot([seconds] * len(errors), errors, markerfacecolor="white", linewidth=0.8, **_style(k))
+            axes.plot(seconds, errors[0], linestyle="none", label=literal(card["model"]["name"]), **_style(k))
+    if not axes.lines:
+        return None
+    for name, baseline in timed[-1]["baselines"].items():
+        if name != EXACT or all(card["model"]["name"] != EXACT for card in cards):
+            axes.plot(
+                baseline["seconds_per_row"],
+                headline.floor,
+                "k*",
+                markersize=9,
+                fillstyle="full" if name == EXACT else "none",
+                label=name,
+            )
+    axes.set(xscale="log", yscale="log", xlabel="Time per row")
+    axes.margins(x=0.15)
+    axes.xaxis.set_major_formatter(FuncFormatter(lambda value, _: duration(value)))
+    axes.xaxis.set_minor_formatter(NullFormatter())
+    headline.label_axis(axes.yaxis)
+    headline.shade(axes.axhspan)
+    axes.set_ylim(bottom=headline.floor / 2)
+    _legend(figure, axes)
+    marks = f"Filled: {SPLIT_NAMES[splits[0]].lower()}. " + f"Hollow: {SPLIT_NAMES[splits[-1]].lower()}. " * (
+        len(splits) > 1
+    )
+    return Plot(
+        "Error against time",
+        f"{marks}Lower left is better. The bands are great and acceptable; smaller errors are drawn at the bottom.",
+        figure,
+    )
+
+
+def generalisation(cards: Sequence[Scorecard]) -> Plot | None:
+    headline, (figure, axes), drawn = _Headline(cards), _axes(), []
+    for k, card in enumerate(cards):
+        test, ood = headline.error(card, "test"), headline.error(card, "ood")
+        if test and ood:
+            axes.plot(test, ood, linestyle="none", label=literal(card["model"]["name"]), **_style(k))
+            drawn += [test, ood]
+    if not drawn:
+        return None
+    limits = headline.floor / 2, 2 * max(*drawn, headline.rule["acceptable"])
+    axes.plot(limits, limits, color="#999999", linewidth=0.8, linestyle="dashed", zorder=1)
+    axes.set(xscale="log", yscale="log", xlim=limits, ylim=limits)
+    headline.label_axis(axes.xaxis, "Test: ")
+    headline.label_axis(axes.yaxis, "Out of distribution: ")
+    headline.shade(axes.axhspan)
+    _legend(figure, axes)
+    return Plot(
+        "Test against out of distribution",
+        "A model on the dashed line generalises fully; the higher above it, the more its test error flatters it.",
+        figure,
+    )
+
+
+def loss_curves(cards: Sequence[Scorecard]) -> Plot | None:
+    figure, axes = _axes()
+    for k, card in enumerate(cards):
+        history, colour = card["model"]["training"].get("history") or {}, _style(k)["color"]
+        for split, line in ("train", "dashed"), ("val", "solid"):
+            if losses := history.get(split):
+                label = literal(card["model"]["name"]) if split == "val" or not history.get("val") else None
+                axes.plot(
+                    range(1, len(losses) + 1),
+                    losses,
+                    linestyle=line,
+                    color=colour,
+                    label=label,
+                    marker=_style(k)["marker"],
+                    markersize=3,
+                )
+    if not axes.lines:
+        return None
+    axes.set(yscale="log", xlabel="Epoch", ylabel="Loss")
+    axes.locator_params(axis="x", integer=True)
+    _legend(figure, axes)
+    return Plot(
+        "Loss curves",
+        "Dashed: training. Solid: validation. Each model scales its own targets, so heights do not compare.",
+        figure,
+    )

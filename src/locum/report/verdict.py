@@ -1,0 +1,74 @@
+"""Say in plain words which model can stand in for the simulator, and where not."""
+
+from collections.abc import Sequence
+
+from locum.models.catalogue import EXACT
+from locum.report.words import figure, joined
+from locum.scoring.grades import ACCEPTABLE, GREAT, JUDGED
+from locum.scoring.scorecard import Scorecard
+
+PLACES = {
+    "train": "on training rows",
+    "val": "on validation rows",
+    "test": "on test rows",
+    "ood": "out of distribution",
+}
+
+
+def shown_splits(cards: Sequence[Scorecard]) -> list[str]:
+    scored = list(dict.fromkeys(split for card in cards for split in card["splits"]))
+    return [split for split in JUDGED if split in scored] or scored
+
+
+def failures(card: Scorecard, split: str, section: str) -> list[str]:
+    findings = card["splits"][split][section]
+    return [name for name, own in findings.items() if own.get("grade", GREAT) not in (GREAT, ACCEPTABLE)]
+
+
+def _passes(card: Scorecard, split: str) -> bool:
+    return split in card["splits"] and not (failures(card, split, "accuracy") or failures(card, split, "physics"))
+
+
+def standing(card: Scorecard, splits: Sequence[str]) -> str:
+    """A sentence about one model, without its name."""
+    clauses: dict[str, list[str]] = {}
+    for split in splits:
+        if split not in card["splits"]:
+            clause = "was not scored"
+        else:
+            wrong, broken = failures(card, split, "accuracy"), failures(card, split, "physics")
+            laws = f"breaks {len(broken)} law{'s' * (len(broken) > 1)}"
+            if wrong:
+                clause = f"is too far off on {joined(wrong)}" + f", and {laws}," * bool(broken)
+            else:
+                clause = f"is accurate enough but {laws}" if broken else "can stand in"
+        clauses.setdefault(clause, []).append(PLACES[split])
+    return "; it ".join(f"{clause} {joined(places)}" for clause, places in clauses.items())
+
+
+def verdict(cards: Sequence[Scorecard]) -> str:
+    """A model can stand in where every graded error and every law is at least acceptable."""
+    splits, rivals = shown_splits(cards), [card for card in cards if card["model"]["name"] != EXACT]
+    if not rivals:
+        return "Only the exact solver was scored, so there is no stand-in to judge."
+    rivals.sort(key=lambda card: (-sum(_passes(card, split) for split in splits), -card["score"]))
+    best, sound = rivals[0], [card["model"]["name"] for card in rivals if all(_passes(card, split) for split in splits)]
+    if sound:
+        return f"{joined(sound)} can stand in for the exact solver, {joined([PLACES[split] for split in splits])}."
+    if len(rivals) == 1:
+        return f"{best['model']['name']} cannot stand in for the exact solver everywhere: it {standing(best, splits)}."
+    return f"No model can stand in for the exact solver everywhere. The closest is {best['model']['name']}, which {standing(best, splits)}."
+
+
+def pace(cards: Sequence[Scorecard]) -> str:
+    ratios = {
+        card["model"]["name"]: card["speed"]["largest"]["speed_up"][EXACT]
+        for card in cards
+        if card["speed"] and card["model"]["name"] != EXACT
+    }
+    slower = [f"{figure(1 / ratio)} times as fast as {name}" for name, ratio in ratios.items() if ratio < 1]
+    faster = [f"{name} is {figure(ratio)} times" for name, ratio in ratios.items() if ratio >= 1]
+    sentences = [f"The exact solver is itself {joined(slower)}."] * bool(slower) + [
+        f"{joined(faster)} as fast as the exact solver."
+    ] * bool(faster)
+    return " ".join(sentences)

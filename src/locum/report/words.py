@@ -1,0 +1,34 @@
+"""How names, numbers and grades are written, in the terminal and on the page alike."""
+
+from locum.scoring.grades import ACCEPTABLE, GREAT, NOT_EVALUATED, UNACCEPTABLE
+
+SHAPES = {GREAT: "●", ACCEPTABLE: "▲", UNACCEPTABLE: "✕", NOT_EVALUATED: "–"}
+SPLIT_NAMES = {"train": "Training", "val": "Validation", "test": "Test", "ood": "Out of distribution"}
+METRIC_NAMES = {name: name.upper() for name in ("mse", "mae", "rmse", "nrmse", "mape", "mape90", "mape10")}
+FRACTIONS = ("nrmse", "mape", "mape90", "mape10", "violation", "weighted_error")
+
+
+def figure(value: float) -> str:
+    """Two or three digits."""
+    if value and not 1e-3 <= abs(value) < 1e6:
+        return f"{value:.0e}".replace("e-0", "e-").replace("e+0", "e").replace("e+", "e")
+    return f"{value:,.0f}" if abs(value) >= 99.5 else f"{value:.3g}" if abs(value) >= 1 else f"{value:.2g}"
+
+
+def formatted(value: float | None, measure: str, unit: str = "") -> str:
+    if value is None:
+        return "not finite"
+    return (
+        f"{figure(100 * value)}%"
+        if measure in FRACTIONS
+        else f"{figure(value)} {unit}{'²' * (measure == 'mse' and unit != '')}".strip()
+    )
+
+
+def duration(seconds: float) -> str:
+    factor, unit = (1e6, "µs") if seconds < 1e-3 else (1e3, "ms") if seconds < 1 else (1, "s")
+    return f"{figure(factor * seconds)} {unit}"
+
+
+def joined(names: list[str]) -> str:
+    return " and ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))

@@ -1,0 +1,1 @@
+"""Accuracy, physical laws and speed, graded into a scorecard."""

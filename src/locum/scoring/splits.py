@@ -1,0 +1,79 @@
+"""Everything that is measured on one split, in one pass over its rows."""
+
+import math
+from collections.abc import Callable
+from itertools import chain
+from statistics import fmean
+from typing import Any
+
+import numpy as np
+
+from locum.contracts import Evidence, Fields
+from locum.data.dataset import Dataset, Split
+from locum.errors import LocumError, listed
+from locum.scoring.accuracy import Errors
+from locum.scoring.grades import NOT_EVALUATED, grade, split_points
+from locum.scoring.overloads import Overloads
+from locum.scoring.physics import Physics
+from locum.scoring.predictions import Batches
+from locum.scoring.quantiles import Cuts, find_cuts
+
+
+def score_split(data: Dataset, split: Split, batches: Batches, advance: Callable[..., None]) -> dict[str, Any]:
+    benchmark, first = data.benchmark, next(batches)
+    names = list(first[1])
+    errors = {name: Errors(_cuts(split, name), benchmark.floors) for name in names}
+    physics = Physics(benchmark.laws, data.use_case.laws, names)
+    limits = {name: limit for name, limit in data.use_case.limits(data.system).items() if name in names}
+    overloads = Overloads(limits) if any(np.isfinite(limit).any() for limit in limits.values()) else None
+    not_finite = 0
+    for stored, predicted in chain([first], batches):
+        if list(predicted) != names:
+            raise LocumError(
+                f"predict returned {listed(names, 12)} once, and then {listed(predicted, 12)}. Return the same each time."
+            )
+        _check_truth(split, stored)
+        for name, values in predicted.items():
+            errors[name].add(values, stored[name])
+            not_finite += values.size - int(np.count_nonzero(np.isfinite(values)))
+        physics.add(Evidence(data.system, {name: stored[name] for name in benchmark.inputs}, predicted, stored))
+        if overloads:
+            overloads.add(predicted, stored)
+        advance(len(stored[names[0]]), split.name)
+
+    measured = {name: errors[name].metrics() for name in names}
+    accuracy: dict[str, dict[str, Any]] = {name: dict(overall) for name, (overall, _) in measured.items()}
+    for name, rule in benchmark.accuracy.items():
+        findings = accuracy.setdefault(name, {})
+        value = findings.get(rule.metric, math.nan)
+        findings |= rule.model_dump() | {"grade": NOT_EVALUATED if math.isnan(value) else grade(value, rule)}
+    skill, laws = fmean(errors[name].skill if name in errors else 0.0 for name in benchmark.accuracy), physics.summary()
+    return {
+        "rows": split.solved_rows,
+        "not_finite": not_finite,
+        "accuracy": accuracy,
+        "by_column": {
+            name: by_column for name, (_, by_column) in measured.items() if len(data.variables[name].shape) == 1
+        },
+        "physics": laws,
+        "overloads": overloads.summary() if overloads else None,
+        "points": split_points(accuracy, laws, skill),
+    }
+
+
+def _cuts(split: Split, name: str) -> Cuts:
+    file = split.files[name]
+    rows = max(1, 2**21 // file.row_bytes)
+    return find_cuts(
+        lambda: (batch[name] for batch in split.batches({name: file}, rows)),
+        split.solved_rows,
+        math.prod(file.shape[1:]),
+    )
+
+
+def _check_truth(split: Split, stored: Fields) -> None:
+    for name, values in stored.items():
+        if values.dtype.kind == "f" and not np.isfinite(values).all():
+            raise LocumError(
+                f"{split.files[name].path} holds NaN or infinity in a solved row. Restore it, or make the dataset again."
+            )

@@ -1,0 +1,79 @@
+"""The scorer's clock. Whatever `predict` does, from raw inputs to physical units, is on it."""
+
+import platform
+import time
+from statistics import median
+from typing import Any
+
+import numpy as np
+
+from locum.contracts import Fields, Predictor
+from locum.cores import available_cores
+from locum.data.dataset import Dataset, Split
+from locum.models.catalogue import EXACT
+from locum.models.scalers import count_rows
+from locum.models.trained import Trained, train
+from locum.scoring.predictions import checked, output_shapes
+
+LARGEST_BATCH_BYTES = 2**27
+PEER_ROWS = 200  # peers solve one row at a time, so a few show their speed
+REPEATS, LEAST_REPEATS, PATIENCE_SECONDS = 9, 3, 1.0
+
+
+def measure_speed(trained: Trained, data: Dataset, split: Split) -> dict[str, Any]:
+    """Seconds per row and speed-ups, at the largest batch and at the benchmark's industrial one."""
+    most = max(1, LARGEST_BATCH_BYTES // sum(file.row_bytes for file in split.files.values()))
+    industrial = min(data.benchmark.industrial_batch, 2 * most)
+    largest = max(industrial, min(split.solved_rows, most))
+    pool = next(split.batches({name: split.files[name] for name in data.benchmark.inputs}, largest))
+    clock = _Clock(pool, data)
+    is_exact = trained.name == EXACT and not trained.settings and trained.device == "cpu" and _is_ours(trained, data)
+    exact = trained if is_exact else train(EXACT, data)
+    peers = {name: clock.time(peer, PEER_ROWS) for name, peer in data.use_case.peers(data.system).items()}
+    timings = {}
+    for rows in {largest, industrial}:
+        own = clock.time(trained, rows)
+        baselines = {EXACT: own if is_exact else clock.time(exact, rows), **peers}
+        speed_ups = {name: other["seconds_per_row"] / own["seconds_per_row"] for name, other in baselines.items()}
+        timings[rows] = own | {"speed_up": speed_ups, "baselines": baselines}
+    machine = {"threads": available_cores(), "device": trained.device, "machine": platform.machine()}
+    return {"largest": timings[largest], "industrial": timings[industrial], **machine}
+
+
+def _is_ours(trained: Trained, data: Dataset) -> bool:
+    """A model that is merely named "exact" must not become its own baseline."""
+    kind = type(trained.model)
+    return f"{kind.__module__}:{kind.__qualname__}" == data.use_case.models[EXACT]
+
+
+class _Clock:
+    def __init__(self, pool: Fields, data: Dataset) -> None:
+        self._pool, self._shapes, self._rng = pool, output_shapes(data), np.random.default_rng(0)
+
+    def time(self, model: Predictor, rows: int) -> dict[str, Any]:
+        """The median of some calls, after one to warm up."""
+        seconds: list[float] = []
+        while len(seconds) <= LEAST_REPEATS or (len(seconds) <= REPEATS and sum(seconds[1:]) < PATIENCE_SECONDS):
+            inputs = self._fresh_rows(rows)
+            start = time.perf_counter()
+            predicted = model.predict(inputs)
+            seconds.append(time.perf_counter() - start)
+            checked(predicted, self._shapes, rows)
+        per_row = [value / rows for value in seconds[1:]]
+        return {
+            "batch": rows,
+            "seconds_per_row": median(per_row),
+            "fastest": min(per_row),
+            "slowest": max(per_row),
+            "repeats": len(per_row),
+        }
+
+    def _fresh_rows(self, rows: int) -> Fields:
+        """Shuffled, and each nudged by a few parts in a million, so that remembering earlier answers gains nothing."""
+        order = np.resize(self._rng.permutation(count_rows(self._pool)), rows)
+        nudge = 1 - self._rng.uniform(1e-6, 2e-5, rows).astype(np.float32)
+        inputs = {name: values[order] for name, values in self._pool.items()}
+        for values in inputs.values():
+            if values.dtype.kind == "f":
+                values *= nudge.reshape(-1, *[1] * (values.ndim - 1))
+        return inputs
