@@ -69,9 +69,13 @@ class _Clock:
         }
 
     def _fresh_rows(self, rows: int) -> Fields:
-        """Shuffled, and each nudged by a few parts in a million, so that remembering earlier answers gains nothing."""
-        order = np.resize(self._rng.permutation(count_rows(self._pool)), rows)
-        nudge = 1 - self._rng.uniform(1e-6, 2e-5, rows).astype(np.float32)
+        """Shuffled, and nudged by a few parts in a million, so that remembering earlier answers gains nothing.
+
+        Each pass through the pool has one nudge, so that rows of one trajectory still share its parameters.
+        """
+        pool = count_rows(self._pool)
+        order = np.resize(self._rng.permutation(pool), rows)
+        nudge = 1 - self._rng.uniform(1e-6, 2e-5, rows // pool + 1).astype(np.float32)[np.arange(rows) // pool]
         inputs = {name: values[order] for name, values in self._pool.items()}
         for values in inputs.values():
             if values.dtype.kind == "f":

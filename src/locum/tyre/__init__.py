@@ -6,11 +6,12 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from locum.tyre.mesh import Mesh
     from locum.tyre.mesh_files import read_mesh
+    from locum.tyre.pictures.files import show
     from locum.tyre.rolling.wheel import RollingWheel
     from locum.tyre.solution import Solution, Status
     from locum.tyre.static import StaticWheel
 
-__all__ = ["Mesh", "RollingWheel", "Solution", "StaticWheel", "Status", "read_mesh"]
+__all__ = ["Mesh", "RollingWheel", "Solution", "StaticWheel", "Status", "read_mesh", "show"]
 _HOMES = {
     "Mesh": "mesh",
     "RollingWheel": "rolling.wheel",
@@ -18,6 +19,7 @@ _HOMES = {
     "StaticWheel": "static",
     "Status": "solution",
     "read_mesh": "mesh_files",
+    "show": "pictures.files",
 }
 
 

@@ -1,6 +1,7 @@
 """How a linear elastic tyre on a fixed rim answers to traction on its contact boundary."""
 
-from typing import NamedTuple
+from functools import lru_cache
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy import ndarray
@@ -47,7 +48,7 @@ class Influence:
         self._dilation = sparse.block_array([[xx, xy], [xy.T, yy]], format="csc")
         self._shear = sparse.block_array([[2 * xx + yy, xy.T], [xy, xx + 2 * yy]], format="csc")
         self._loads = sparse.block_diag([mesh.basis[boundary.nodes].T @ boundary.load] * 2)
-        self._kept: dict[float, Response] = {}
+        self._exact = lru_cache(MOST_KEPT)(self._response)
         self._asked: set[float] = set()
         self._table: Response | None = None
 
@@ -68,15 +69,8 @@ class Influence:
         if self._table is None and TABLE_KNOTS * self._loads.shape[1] * self._mesh.points.nbytes <= MOST_TABLE_BYTES:
             self._table = Response(*map(np.array, zip(*map(self._response, _KNOTS), strict=True)))
 
-    def _exact(self, poisson: float) -> Response:
-        if poisson not in self._kept:
-            if len(self._kept) == MOST_KEPT:
-                del self._kept[next(iter(self._kept))]
-            self._kept[poisson] = self._response(poisson)
-        return self._kept[poisson]
-
-    def is_tabulated(self, poisson: float) -> bool:
-        return self._table is not None and poisson >= 0
+    def is_tabulated(self, poisson: Any) -> Any:
+        return (poisson >= 0) & (self._table is not None)
 
     def compliance(self, poisson: float) -> ndarray:
         if self._table is None or not self.is_tabulated(poisson):

@@ -19,7 +19,7 @@ class LinearElastic(NamedTuple):
     poisson: Any
 
     def stress(self, gradient: ndarray) -> ndarray:
-        """The first Piola stress, which at small strain is Cauchy's."""
+        """[i, j, row, cell, point]"""
         shear, lame = self.young / (2 + 2 * self.poisson), self.young * self.poisson / (1 - self.poisson**2)
         return shear * (gradient + gradient.swapaxes(0, 1)) + lame * np.trace(gradient) * _identity(gradient)
 

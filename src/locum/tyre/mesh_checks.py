@@ -65,7 +65,9 @@ def _edges(outline: ndarray, tagged: ndarray, name: str) -> ndarray:
     else:
         edges = outline[np.isin(_keys(outline), _keys(tagged))]
     if not len(edges) or (tagged.ndim == 2 and len(edges) < len(np.unique(_keys(tagged)))):
-        raise LocumError(f"the {name!r} boundary has edges that are not on the triangles' outline. Tag only the outline.")
+        raise LocumError(
+            f"the {name!r} boundary has edges that are not on the triangles' outline. Tag only the outline."
+        )
     if len(edges) > MOST_BOUNDARY_EDGES:
         raise LocumError(f"the {name!r} boundary has {len(edges):,} edges. Coarsen it to {MOST_BOUNDARY_EDGES:,}.")
     return edges
@@ -104,4 +106,6 @@ def _check_wheel(mesh: Mesh) -> None:
     if lowest < mesh.ground - 0.01 * mesh.radius:
         raise LocumError(f"it reaches y = {lowest:.6g}, under the ground. Stand it on y = 0, or centre it on y = 0.")
     if mesh.points[mesh.contact.nodes, 1].min() > lowest + 0.01 * mesh.radius:
-        raise LocumError("the 'contact' boundary leaves out the bottom of the tyre. Tag the edges that face the ground.")
+        raise LocumError(
+            "the 'contact' boundary leaves out the bottom of the tyre. Tag the edges that face the ground."
+        )

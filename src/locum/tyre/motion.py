@@ -13,6 +13,6 @@ def hub_travel(mesh: Mesh, angle: Any, drop: Any) -> Any:
     return angle * (mesh.radius - drop / 3) - 1j * drop
 
 
-def rigid_displacement(mesh: Mesh, angle: float, drop: float) -> ndarray:
+def rigid_displacement(mesh: Mesh, angle: float, drop: float, nodes: ndarray | slice = slice(None)) -> ndarray:
     """[node], as x + iy: the whole tyre turned clockwise and carried along with its rim."""
-    return mesh.arms * (np.exp(-1j * angle) - 1) + hub_travel(mesh, angle, drop)
+    return mesh.arms[nodes] * (np.exp(-1j * angle) - 1) + hub_travel(mesh, angle, drop)

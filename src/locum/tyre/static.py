@@ -1,6 +1,5 @@
 """The static wheel: a linear elastic tyre, pressed on the ground through its rim."""
 
-from itertools import groupby
 from typing import Any
 
 import numpy as np
@@ -16,7 +15,6 @@ from locum.tyre.mesh import Mesh
 from locum.tyre.mesh_files import MeshSource, read_mesh
 from locum.tyre.solution import Solution, Status
 
-DEFAULTS = {"young": 5.98e6, "poisson": 0.495, "friction": 0.0}
 RIM_SPRING = 1e-6  # holds the wheel while nothing touches
 LOOK_AHEAD = 48  # loads tried at once on one set of labels
 ROWS_AT_ONCE = 512
@@ -41,13 +39,7 @@ class StaticWheel:
         self._least_closed = np.sort(self._heights, axis=None)[:12].max()
         self._balance = np.r_[0 * boundary.lengths, boundary.lengths, -RIM_SPRING * mesh.rim.weights.sum()][None]
 
-    def solve(
-        self,
-        force: Any,
-        young: Any = DEFAULTS["young"],
-        poisson: Any = DEFAULTS["poisson"],
-        friction: Any = DEFAULTS["friction"],
-    ) -> Solution:
+    def solve(self, force: Any, young: Any = 5.98e6, poisson: Any = 0.495, friction: Any = 0.0) -> Solution:
         """Each parameter is one number, or one for each row. The result also holds `rim_displacement`."""
         given = parameters.columns(force=force, young=young, poisson=poisson, friction=friction)
         force, young, poisson, friction = given.values()
@@ -58,11 +50,11 @@ class StaticWheel:
         runs = []
         # Each untabulated ratio is finished, fields and all, while its factorisation is at hand.
         order = np.lexsort((force, friction, young, poisson))
-        for _, members in groupby(order, lambda row: self.influence.is_tabulated(poisson[row]) or (poisson[row],)):
-            family = list(members)
-            for material, alike in groupby(family, lambda row: (young[row], poisson[row], friction[row])):
-                runs += self._sweep(material, np.array(list(alike)), force, z, status)
-            self._displace(np.sort(family), poisson, z[:, :-1] / young[:, None], z[:, -1], field)
+        materials = np.column_stack([young, poisson, friction])
+        for family in _groups(order, np.where(self.influence.is_tabulated(poisson), 1, poisson)[:, None]):
+            for alike in _groups(family, materials):
+                runs += self._sweep(tuple(materials[alike[0]]), alike, force, z, status)
+            self._displace(np.sort(family), young, poisson, z, field)
         status[_inverted(mesh, field, runs)] = Status.INVERTED
         traction = np.zeros((rows, len(mesh.contact.vertices), 2))
         places = np.searchsorted(mesh.contact.vertices, self._boundary.vertices)
@@ -117,16 +109,21 @@ class StaticWheel:
                 continue
         raise NoEquilibrium
 
-    def _displace(self, rows: ndarray, poisson: ndarray, loads: ndarray, sinking: ndarray, field: ndarray) -> None:
+    def _displace(self, rows: ndarray, young: ndarray, poisson: ndarray, z: ndarray, field: ndarray) -> None:
         flat = field.reshape(len(field), -1)
         for start in range(0, len(rows), ROWS_AT_ONCE):
             block = rows[start : start + ROWS_AT_ONCE]
             in_place = block[-1] - block[0] < len(block)
             out = flat[block[0] : block[-1] + 1] if in_place else np.empty((len(block), flat.shape[1]))
-            self.influence.displace(poisson[block], loads[block], out)
-            out[:, 1::2] += sinking[block, None]
+            self.influence.displace(poisson[block], z[block, :-1] / young[block, None], out)
+            out[:, 1::2] += z[block, -1:]
             if not in_place:
                 flat[block] = out
+
+
+def _groups(rows: ndarray, keys: ndarray) -> list[ndarray]:
+    """`rows`, cut wherever their `keys` [row, key] change."""
+    return np.split(rows, np.flatnonzero(np.diff(keys[rows], axis=0).any(1)) + 1) if len(rows) else []
 
 
 def _inverted(mesh: Mesh, field: ndarray, runs: list[ndarray]) -> ndarray:

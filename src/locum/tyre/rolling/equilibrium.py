@@ -22,7 +22,10 @@ from locum.tyre.rolling.footprint import Footprint, in_world_axes
 from locum.tyre.rolling.mixing import Mixer
 
 TOLERANCE = 1e-7  # of the last correction, as a share of the drop
-MOST_ITERATIONS = 80
+MOST_ITERATIONS, MOST_NEWTON_ITERATIONS, MOST_HALVINGS = 60, 16, 6
+# A tangent costs about as much as PATIENCE iterations. It is renewed once its age has cost that many.
+PATIENCE, FREE_ITERATIONS = 12, 3
+CLOSE = 0.01  # of the drop
 MARGIN = 12  # edges beyond the last that touches: the projected traction decays 3.7-fold along each
 SLACK = 3
 _NO_LOADS = np.zeros(0)
@@ -35,6 +38,7 @@ class Inverted(NoEquilibrium):
 class State(NamedTuple):
     deflection: ndarray  # [node]: displacement from the rigid motion, in the hub's axes, as x + iy
     traction: ndarray  # [contact vertex], in the world's axes
+    least_volume: float = 1.0  # J
 
 
 class Pose(NamedTuple):
@@ -49,19 +53,18 @@ class Body:
 
     def __init__(self, mesh: Mesh, pattern: Pattern, material: MooneyRivlin) -> None:
         self.mesh, self.pattern = mesh, pattern
-        self._tables = mesh.cells.astype(np.uint32), mesh.slopes, mesh.weights, tuple(material)
+        self._tables = rubber.tables(mesh, material)
         self._reduction = pattern.basis.T.tocsr()
-        self.undeformed = self.factors(np.zeros((len(mesh.points), 2)))
+        self.undeformed = self.factors(np.zeros_like(mesh.points), np.zeros_like(mesh.points))
 
-    def force(self, deflection: ndarray) -> ndarray | None:
-        """[unknown, 2], or None if a triangle is inverted."""
+    def force(self, deflection: ndarray) -> tuple[ndarray, float]:
+        """[unknown, 2], and the least J. If that is 0, a triangle is inverted and the force means nothing."""
         force = np.empty_like(deflection)
-        return self._reduction @ force if rubber.internal_force(*self._tables, deflection, force) else None
+        least = rubber.internal_force(*self._tables, deflection, force)
+        return self._reduction @ force, least
 
-    def factors(self, deflection: ndarray) -> Factors:
-        blocks = np.empty((len(self.mesh.cells), 6, 6, 4))
-        rubber.tangent(*self._tables, deflection, blocks)
-        return Factors(self.pattern, blocks)
+    def factors(self, deflection: ndarray, move: ndarray) -> Factors:
+        return Factors(self.pattern, rubber.tangent(*self._tables, deflection, move))
 
 
 class Equilibrium:
@@ -72,18 +75,22 @@ class Equilibrium:
         self._mixer = Mixer(body.mesh.points.size)
         self._footprint: Footprint | None = None
         self._margin = MARGIN
-        self.iterations = self.factorisations = 0
         self.restart()
 
     def restart(self) -> None:
         """From the undeformed tangent, which is positive definite and so leads to the stable equilibrium."""
-        self._factors, self._compliance, self._wasted = self._body.undeformed, None, -COLD
+        self._use(self._body.undeformed)
 
     def expire(self) -> None:
-        """The next step is unlike the last, so it starts with a fresh tangent."""
-        self._wasted = PATIENCE
+        """The next step is unlike the last, so its tangent is renewed as soon as may be."""
+        self._credit = 0
+
+    def _use(self, factors: Factors) -> None:
+        self._factors, self._credit, self._mixer.count = factors, PATIENCE, 0
+        self._compliance: ndarray | None = None
 
     def solve(self, pose: Pose, guess: State, newton: bool = False) -> State:
+        """With `newton`, every iteration has a fresh tangent."""
         contact = self._body.mesh.contact
         near = pose.offsets.imag[contact.edge_nodes].min(1) <= max(0, pose.offsets.imag.min())
         while True:
@@ -101,58 +108,51 @@ class Equilibrium:
             near, self._margin = near | missed, self._margin + SLACK
 
     def _iterate(self, footprint: Footprint, pose: Pose, guess: State, newton: bool) -> State:
-        body, mixer = self._body, self._mixer
-        offsets = pose.offsets[np.searchsorted(body.mesh.contact.nodes, footprint.boundary.nodes)]
-        tolerance = TOLERANCE * max(-offsets.imag.min(), 1e-4 * body.mesh.radius)
+        body, offsets = self._body, pose.offsets[footprint.nodes]
+        depth = max(-offsets.imag.min(), 1e-4 * body.mesh.radius)
         deflection, z = as_vectors(guess.deflection), as_vectors(guess.traction[footprint.places]).T.ravel()
-        sound = contact = labels = None
-        mixer.count = inversions = 0
-        for iteration in range(MOST_ITERATIONS):
-            x = body.force(deflection)
-            if x is None:
-                if inversions > 12:
-                    raise Inverted
-                deflection, inversions = (deflection + (0 if sound is None else sound)) / 2, inversions + 1
-                mixer.count = 0
-                continue
-            sound = deflection
-            self.iterations += 1
-            self._wasted += iteration >= FREE
-            if newton or self._wasted >= PATIENCE:
-                self._factors, self._compliance, self._wasted = body.factors(deflection), None, 0
-                self.factorisations += 1
-                contact, mixer.count = None, 0
-            if contact is None:
+        sound, contact, labels, sizes = deflection, None, None, []
+        self._mixer.count = 0
+        for iteration in range(MOST_NEWTON_ITERATIONS if newton else MOST_ITERATIONS):
+            for _ in range(MOST_HALVINGS):
+                force, least_volume = body.force(deflection)
+                if least_volume:
+                    break
+                deflection, self._mixer.count = (deflection + sound) / 2, 0
+            else:
+                raise Inverted
+            self._credit -= iteration >= FREE_ITERATIONS
+            # Far from equilibrium, a tangent can point to a branch on which the corner of a groove collapses.
+            is_close = bool(sizes) and sizes[-1] < CLOSE * depth
+            if newton or self._credit <= (0 if is_close else -2 * PATIENCE):
+                self._use(body.factors(deflection, deflection - sound))
+            if contact is None or self._compliance is None:
                 if self._compliance is None:
                     self._compliance = footprint.compliance(self._factors)
                 contact = Contact(footprint.patch, in_world_axes(self._compliance, pose.spin), self._friction)
 
-            # x is minus the correction. The ground needs it only on the footprint, before the traction is known.
-            self._factors.forward(x, body.pattern.everything)
-            work = x.copy()
+            # The ground needs the free motion only on the footprint, and its answer touches only that reach.
+            self._factors.forward(force, body.pattern.everything)
+            work = force.copy()
             self._factors.backward(work, footprint.reach)
             unloaded = as_complex(deflection[footprint.boundary.nodes] - work[footprint.unknowns])
             slip_and_gap = as_vectors(offsets + pose.spin * unloaded).T
-            if labels is None:
-                labels = contact.labels(z, slip_and_gap)
+            labels = contact.labels(z, slip_and_gap) if labels is None else labels
             z, labels = contact.solve(labels, slip_and_gap, _NO_LOADS)
             traction = as_complex(z.reshape(2, -1).T)
             work.fill(0)
             work[footprint.unknowns] = footprint.load @ as_vectors(traction / pose.spin)
             self._factors.forward(work, footprint.reach)
-            work -= x
+            work -= force
             self._factors.backward(work, body.pattern.everything)
             correction = body.pattern.basis @ work
 
-            size = max(correction.max(), -correction.min())
-            if DEBUG: print(f"{size:.0e}", end="*" if not self._wasted and not mixer.count else " ")
-            if size <= tolerance:
+            sizes.append(max(correction.max(), -correction.min()))
+            if sizes[-1] <= TOLERANCE * depth:
                 whole = np.zeros_like(guess.traction)
                 whole[footprint.places] = traction
-                return State(as_complex(deflection + correction), whole)
-            if not size < body.mesh.radius:
+                return State(as_complex(deflection + correction), whole, least_volume)
+            if not sizes[-1] <= 2 * max(sizes[0], depth):
                 break
-            deflection = mixer.mixed(deflection, correction)
-        raise Inverted if inversions else NoEquilibrium
-
-PATIENCE, FREE, COLD, DEBUG = 12, 3, 12, False
+            sound, deflection = deflection, self._mixer.mixed(deflection, correction)
+        raise NoEquilibrium if body.force(deflection + correction)[1] else Inverted

@@ -18,6 +18,7 @@ class Footprint:
         self.unknowns = pattern.basis[boundary.nodes].indices  # off the rim, each node is one unknown
         self.reach = pattern.reach(self.unknowns)
         self.load = boundary.load.toarray()
+        self.nodes = np.searchsorted(mesh.contact.nodes, boundary.nodes)  # as numbered in the whole boundary
         self.places = np.searchsorted(mesh.contact.vertices, boundary.vertices)
         self.cut_ends = np.isin(boundary.vertices, mesh.contact_edges[~chosen])
 

@@ -4,8 +4,16 @@ import numpy as np
 from numpy import ndarray
 
 from locum.compiled import inline, kernel
+from locum.tyre.materials import MooneyRivlin
+from locum.tyre.mesh import Mesh
 
+CRUSHED = 0.1  # the J below which a triangle counts as inverted: equilibria that squeeze one so far are spurious
 Four = tuple[float, float, float, float]
+
+
+def tables(mesh: Mesh, material: MooneyRivlin) -> tuple:
+    """The first arguments of both kernels."""
+    return mesh.cells.astype(np.uint32), mesh.slopes, mesh.weights, tuple(map(float, material))
 
 
 @inline
@@ -47,18 +55,20 @@ def _gather(cells: ndarray, cell: int, displacement: ndarray, local: ndarray) ->
 @kernel
 def internal_force(
     cells: ndarray, slopes: ndarray, weights: ndarray, material: tuple, displacement: ndarray, force: ndarray
-) -> bool:
-    """Fill `force` [node, 2]. False if a triangle is inverted."""
+) -> float:
+    """Fill `force` [node, 2]. Returns the least J, or 0 as soon as a triangle is inverted."""
     c1, c2, bulk = material
     local, stress = np.empty((6, 2)), np.empty((6, 4))
     force.fill(0.0)
+    least = np.inf
     for cell in range(len(cells)):
         _gather(cells, cell, displacement, local)
         for point in range(6):
             a, b, c, d = _deformation(slopes, local, cell, point)
             volume = a * d - b * c
-            if not volume > 0:
-                return False
+            if not volume > CRUSHED:
+                return 0.0
+            least = min(least, volume)
             by_i, by_j, _, _ = _energy_slopes(a * a + b * b + c * c + d * d, volume, c1, c2, bulk)
             p, q = 2 * by_i * weights[cell, point], by_j * weights[cell, point]
             stress[point, 0], stress[point, 1] = p * a + q * d, p * b - q * c
@@ -71,24 +81,32 @@ def internal_force(
                 y += stress[point, 2] * dx + stress[point, 3] * dy
             force[cells[cell, node], 0] += x
             force[cells[cell, node], 1] += y
-    return True
+    return least
 
 
 @kernel
 def tangent(
-    cells: ndarray, slopes: ndarray, weights: ndarray, material: tuple, displacement: ndarray, blocks: ndarray
-) -> None:
-    """Fill `blocks` [cell, node, node, 4] with each triangle's 2 x 2 stiffnesses."""
+    cells: ndarray, slopes: ndarray, weights: ndarray, material: tuple, displacement: ndarray, move: ndarray
+) -> ndarray:
+    """[cell, node, node, 4]: each triangle's 2 x 2 stiffnesses.
+
+    The pressure leaves out the change of volume that is of second order in the last `move`, as a mixed method would.
+    Otherwise a large bulk modulus turns that error into a pressure which throws Newton's method off.
+    """
     c1, c2, bulk = material
-    local, terms = np.empty((6, 2)), np.empty((6, 6, 4))
+    local, moved, terms = np.empty((6, 2)), np.empty((6, 2)), np.empty((6, 6, 4))
+    blocks = np.empty((len(cells), 6, 6, 4))
     by_i, by_j = np.empty(6), np.empty(6)
     for cell in range(len(cells)):
         _gather(cells, cell, displacement, local)
+        _gather(cells, cell, move, moved)
         for point in range(6):
+            a, b, c, d = _deformation(slopes, moved, cell, point)
+            overshoot = (a - 1) * (d - 1) - b * c
             a, b, c, d = _deformation(slopes, local, cell, point)
             w_i, w_j, w_ij, w_jj = _energy_slopes(a * a + b * b + c * c + d * d, a * d - b * c, c1, c2, bulk)
             area = weights[cell, point]
-            by_i[point], by_j[point] = 2 * w_i * area, w_j * area
+            by_i[point], by_j[point] = 2 * w_i * area, (w_j - bulk * overshoot) * area
             for node in range(6):  # dJ/du, and what multiplies it: W_IJ dI/du + W_JJ / 2 dJ/du
                 dx, dy = slopes[cell, point, 0, node], slopes[cell, point, 1, node]
                 jx, jy = d * dx - c * dy, a * dy - b * dx
@@ -110,3 +128,4 @@ def tangent(
                 lower, upper = blocks[cell, m, n], blocks[cell, n, m]
                 lower[0], lower[1], lower[2], lower[3] = xx, xy, yx, yy
                 upper[0], upper[1], upper[2], upper[3] = xx, yx, xy, yy
+    return blocks

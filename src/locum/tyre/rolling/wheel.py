@@ -1,7 +1,8 @@
 """The rolling tyre: Mooney-Rivlin rubber on a rim that turns and travels at a fixed height."""
 
-from collections.abc import Iterator
-from functools import lru_cache
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from functools import lru_cache, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -21,7 +22,11 @@ from locum.tyre.solution import Solution, Status
 from locum.tyre.symmetry import Tread
 
 SLIDING_ANGLE = 1.0  # radians. Beyond it, friction without memory slides everywhere.
-SMALLEST_SHARE = 1 / 64  # of a step, when it has to be taken in pieces
+FAR = 0.2  # radians; the last step is a worse guess than rest
+NEAR = 0.03  # radians; extrapolating helps
+SUSPECT = 0.75
+SMALLEST_STRIDE = 1 / 16
+Poses = Callable[[float, float], Pose]
 
 
 class Step(NamedTuple):
@@ -63,6 +68,7 @@ class RollingWheel:
         parameters.check_rolling(self.mesh, self.material, self.drop)
         pattern, self.tread = _prepared(self.mesh)
         self._body = Body(self.mesh, pattern, self.material)
+        self._rest = State(0 * self.mesh.arms, 0 * self.mesh.arms[self.mesh.contact.vertices])
 
     def solve(self, time: Any) -> Solution:
         """One row for each time. With `incremental`, they are the steps of one journey and must rise."""
@@ -75,9 +81,8 @@ class RollingWheel:
         angles = self.omega * time
         field = parameters.empty_displacement(len(time), len(mesh.points))
         traction, status = np.zeros((len(time), len(mesh.contact.vertices), 2)), np.zeros(len(time), np.int8)
-        self.solver = solver = Equilibrium(self._body, self.friction)
+        solver = Equilibrium(self._body, self.friction)
         for rows, by_phase in self._routes(angles):
-            solver.restart()
             past: list[Step] = []
             for row in rows:
                 origin = field[row - 1, :, 0] if self.incremental and row else np.zeros(len(mesh.points))
@@ -85,24 +90,28 @@ class RollingWheel:
                 if past and turns != past[-1].turns and not by_phase:
                     past = [self._renumbered(step, turns) for step in past]
                     solver.expire()
-                nodes, spin = self.tread.nodes(turns), np.exp(-1j * phase)
-                rigid = rigid_displacement(mesh, angles[row], self.drop)
-                near = nodes[mesh.contact.nodes]
-                pose = Pose(spin, rigid[near] - origin[near] + 1j * (mesh.points[near, 1] - mesh.ground))
+                nodes = self.tread.nodes(turns)
                 try:
-                    state = self._step(solver, pose, phase, past)
+                    pose = partial(self._pose, nodes[mesh.contact.nodes], origin, angles[row], phase)
+                    state = _next_state(solver, pose, phase, past, self._rest)
                 except NoEquilibrium as failure:
-                    status[row] = Status.INVERTED if isinstance(failure, Inverted) else Status.DIVERGED
+                    status[row], past = Status.INVERTED if isinstance(failure, Inverted) else Status.DIVERGED, []
                     if self.incremental:
                         status[row + 1 :] = Status.DIVERGED
                         break
-                    past = []
-                    solver.restart()
                     continue
-                past = [*past[-2:], Step(turns, phase, state)]
-                rigid[nodes] += spin * state.deflection
-                field[row], traction[row, self.tread.vertices(nodes)] = as_vectors(rigid), as_vectors(state.traction)
+                past = [*past[-1:], Step(turns, phase, state)]
+                displacement = rigid_displacement(mesh, angles[row], self.drop)
+                displacement[nodes] += np.exp(-1j * phase) * state.deflection
+                field[row] = as_vectors(displacement)
+                traction[row, self.tread.vertices(nodes)] = as_vectors(state.traction)
         return Solution(mesh, self.material, field, traction, status)
+
+    def _pose(self, nodes: ndarray, origin: ndarray, angle: float, phase: float, back: float, lift: float) -> Pose:
+        """The rigid tyre at `angle`, but turned `back` by an angle and with a share of its drop undone."""
+        rigid = rigid_displacement(self.mesh, angle - back, self.drop, nodes)
+        height = self.mesh.points[nodes, 1] - self.mesh.ground + lift * self.drop
+        return Pose(np.exp(-1j * (phase - back)), rigid - origin[nodes] + 1j * height)
 
     def _routes(self, angles: ndarray) -> Iterator[tuple[ndarray, bool]]:
         """Rows in the order that makes each most like the last, and whether that is the order of phase.
@@ -118,37 +127,53 @@ class RollingWheel:
     def _renumbered(self, step: Step, turns: int) -> Step:
         shift = turns - step.turns
         nodes, angle = self.tread.nodes(shift), shift * self.tread.pitch
-        state = State(step.state.deflection[nodes] * np.exp(-1j * angle), step.state.traction[self.tread.vertices(nodes)])
+        deflection, traction, least_volume = step.state
+        state = State(deflection[nodes] * np.exp(-1j * angle), traction[self.tread.vertices(nodes)], least_volume)
         return Step(turns, step.phase - angle, state)
 
-    def _rest(self) -> State:
-        return State(np.zeros(len(self.mesh.points), complex), np.zeros(len(self.mesh.contact.vertices), complex))
 
-    def _step(self, solver: Equilibrium, pose: Pose, phase: float, past: list[Step]) -> State:
-        if past and abs(phase - past[-1].phase) < FAR:
-            try:
-                return solver.solve(pose, _extrapolated(past, phase))
-            except NoEquilibrium:
-                if DEBUG: print("FAILED")
-        return self._lowered(solver, pose)
+def _next_state(solver: Equilibrium, pose: Poses, phase: float, past: list[Step], rest: State) -> State:
+    """Onward from the last step if it is near, or else from rest. Both fall back on Newton's method, in stages.
 
-    def _lowered(self, solver: Equilibrium, pose: Pose) -> State:
-        """From rest: at once if that works, or else in stages from just above the ground."""
-        depth = max(0.0, -pose.offsets.imag.min())
-        state, done, share = self._rest(), 0.0, 1.0
-        solver.restart()
-        while done < 1:
-            reached = min(1.0, done + share)
-            try:
-                state = solver.solve(pose._replace(offsets=pose.offsets + 1j * depth * (1 - reached)), state)
-                done = reached
-            except NoEquilibrium:
-                if DEBUG: print("FAILED", reached)
-                share /= 2
-                if share < SMALLEST_SHARE:
-                    raise
-                solver.expire()
-        return state
+    Equilibria are not unique. When a triangle is suddenly much more squeezed, the milder of the two ways wins.
+    """
+    if past and abs(turn := phase - past[-1].phase) < FAR:
+        if abs(turn) > NEAR:
+            solver.restart()
+        with suppress(NoEquilibrium):
+            state = _onward(solver, pose, turn, _extrapolated(past, phase), past[-1].state)
+            if state.least_volume < SUSPECT * past[-1].state.least_volume:
+                with suppress(NoEquilibrium):
+                    state = max(_from_rest(solver, pose, rest), state, key=lambda state: state.least_volume)
+            return state
+    return _from_rest(solver, pose, rest)
+
+
+def _onward(solver: Equilibrium, pose: Poses, turn: float, guess: State, last: State) -> State:
+    with suppress(NoEquilibrium):
+        return solver.solve(pose(0, 0), guess)
+    return _in_stages(solver, lambda left: pose(left * turn, 0), last)
+
+
+def _from_rest(solver: Equilibrium, pose: Poses, rest: State) -> State:
+    solver.restart()
+    with suppress(NoEquilibrium):
+        return solver.solve(pose(0, 0), rest)
+    return _in_stages(solver, lambda left: pose(0, left), rest)
+
+
+def _in_stages(solver: Equilibrium, pose: Callable[[float], Pose], state: State) -> State:
+    """From the equilibrium at `pose(1)` to that at `pose(0)`, halving the stride at each failure."""
+    left = stride = 1.0
+    while left > 0:
+        try:
+            state = solver.solve(pose(left - stride), state, newton=True)
+            left -= stride
+        except NoEquilibrium:
+            stride /= 2
+            if stride < SMALLEST_STRIDE:
+                raise
+    return state
 
 
 def _extrapolated(past: list[Step], phase: float) -> State:
@@ -157,6 +182,4 @@ def _extrapolated(past: list[Step], phase: float) -> State:
     if len(past) < 2 or not 0 < abs(last.phase - past[-2].phase) < NEAR:
         return last.state
     lead = np.clip((phase - last.phase) / (last.phase - past[-2].phase), 0, 10)
-    return State(*(now + lead * (now - before) for now, before in zip(last.state, past[-2].state, strict=True)))
-
-FAR, NEAR, DEBUG = 0.2, 0.03, False
+    return State(*(now + lead * (now - before) for now, before in zip(last.state[:2], past[-2].state[:2], strict=True)))

@@ -1,0 +1,8 @@
+"""The fully connected network, with LIPS's scaler for rolling."""
+
+from locum.models.fc import FullyConnected
+from locum.tyre.models.travel import Travelling
+
+
+class TravellingNetwork(Travelling, FullyConnected):
+    pass

@@ -1,0 +1,113 @@
+"""The frames in which a tyre's outputs change slowly with few features, so that a small basis holds them."""
+
+from collections.abc import Callable, Iterator
+from functools import partial
+
+import numpy as np
+from numpy import ndarray
+
+from locum.contracts import Fields
+from locum.tyre.elements import as_complex, as_vectors
+from locum.tyre.mesh import Mesh
+from locum.tyre.motion import hub_travel, rigid_displacement
+from locum.tyre.symmetry import Tread
+
+SETTLED_ANGLE = 1.0  # radians; by then the start is forgotten
+
+
+def _others(inputs: Fields, *names: str) -> list[ndarray]:
+    return [inputs[name] for name in sorted(inputs) if name not in names]
+
+
+class LoadFrame:
+    """A static tyre's shape follows force over modulus, and the square root of that is the width of the contact."""
+
+    def learn(self, inputs: Fields, displacement: ndarray | None) -> dict[str, ndarray]:
+        return {}
+
+    def recall(self, learned: Fields) -> None:
+        pass
+
+    def features(self, inputs: Fields) -> ndarray:
+        return np.column_stack([np.sqrt(inputs["force"] / inputs.get("young", 1)), *_others(inputs, "force", "young")])
+
+    def size(self, inputs: Fields, name: str) -> ndarray:
+        """[row]: what an output is divided by."""
+        load, young = inputs["force"], inputs.get("young", 1)
+        return load if name == "reaction" else np.sqrt(load / young if name == "displacement" else load * young)
+
+    def enter(self, inputs: Fields, name: str, values: ndarray) -> ndarray:
+        return values
+
+    leave = enter
+
+
+class HubFrame:
+    """Turns with the rim, and renumbers the nodes so that the same sector is always at the bottom.
+
+    It is told the mesh only. The rim's angular speed, and its drop unless that is an input, are read off the rows.
+    """
+
+    def __init__(self, mesh: Mesh) -> None:
+        self._mesh, self._tread = mesh, Tread(mesh)
+
+    def learn(self, inputs: Fields, displacement: ndarray) -> dict[str, ndarray]:
+        """The rim follows its motion exactly in the mean against each vertex's hat function."""
+        mesh, time = self._mesh, inputs["time"]
+        means = mesh.rim.load.toarray() / mesh.rim.lengths
+        arms, moved = mesh.arms[mesh.rim.nodes] @ means, as_complex(displacement[:, mesh.rim.nodes]) @ means
+        turn, travel = np.linalg.lstsq(np.c_[arms, np.ones(len(arms))], moved.T)[0]
+        drop = -travel.imag
+        # The distance travelled counts the whole turns that the rim's angle hides.
+        angle = travel.real / hub_travel(mesh, 1.0, drop).real
+        angle -= np.angle((1 + turn) * np.exp(1j * angle))
+        return {"omega": np.linalg.lstsq(np.c_[time], angle)[0], "drop": drop.mean(keepdims=True)}
+
+    def recall(self, learned: Fields) -> None:
+        self._omega, self._drop = learned["omega"].item(), learned["drop"].item()
+
+    def _drops(self, inputs: Fields) -> ndarray:
+        return np.broadcast_to(inputs.get("drop", self._drop), np.shape(inputs["time"]))
+
+    def features(self, inputs: Fields) -> ndarray:
+        angle = self._omega * inputs["time"]
+        return np.column_stack(
+            [self._tread.split(angle)[1], abs(angle).clip(0, SETTLED_ANGLE), *_others(inputs, "time")]
+        )
+
+    def size(self, inputs: Fields, name: str) -> ndarray:
+        return self._drops(inputs).clip(1e-6 * self._mesh.radius)
+
+    def _poses(self, inputs: Fields) -> Iterator[tuple[int, ndarray, complex, Callable[[], ndarray]]]:
+        """Each row, with its renumbering, its spin and a way to its rigid motion."""
+        angles, drops = self._omega * inputs["time"], self._drops(inputs)
+        turns, phases = self._tread.split(angles)
+        turns %= self._tread.sectors
+        for turn in np.unique(turns):
+            nodes = self._tread.nodes(turn)
+            for row in np.flatnonzero(turns == turn):
+                yield (
+                    row,
+                    nodes,
+                    np.exp(-1j * phases[row]),
+                    partial(rigid_displacement, self._mesh, angles[row], drops[row]),
+                )
+
+    def enter(self, inputs: Fields, name: str, values: ndarray) -> ndarray:
+        """In place, as is `leave`."""
+        for row, nodes, spin, rigid in self._poses(inputs):
+            if name == "displacement":
+                values[row] = as_vectors((as_complex(values[row]) - rigid())[nodes] / spin)
+            elif name == "traction":
+                values[row] = values[row, self._tread.vertices(nodes)]
+        return values
+
+    def leave(self, inputs: Fields, name: str, values: ndarray) -> ndarray:
+        for row, nodes, spin, rigid in self._poses(inputs):
+            if name == "displacement":
+                moved = np.empty(len(nodes), complex)
+                moved[nodes] = as_complex(values[row]) * spin
+                values[row] = as_vectors(moved + rigid())
+            elif name == "traction":
+                values[row, self._tread.vertices(nodes)] = values[row].copy()
+        return values

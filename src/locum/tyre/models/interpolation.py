@@ -1,0 +1,61 @@
+"""Cubic interpolation of scattered points in a few dimensions, which extrapolates along straight lines."""
+
+from collections.abc import Mapping
+
+import numpy as np
+from numpy import ndarray
+from scipy.linalg import lu_factor, lu_solve
+from scipy.spatial.distance import cdist
+
+MOST_CENTRES = 2500
+SMOOTHING = 1e-11  # keeps points that nearly coincide from making the system singular
+STRETCHES = (1 / 4, 4)
+
+
+class Interpolant:
+    """A linear function plus a sum of |x - centre|³, after each axis is scaled. In one dimension, a natural spline."""
+
+    def __init__(self, arrays: Mapping[str, ndarray]) -> None:
+        self.arrays = {name: arrays[name] for name in ("origin", "scale", "centres", "weights")}
+
+    def __call__(self, points: ndarray) -> ndarray:
+        origin, scale, centres, weights = self.arrays.values()
+        return _terms((points - origin) * scale, centres) @ weights
+
+
+def _terms(points: ndarray, centres: ndarray) -> ndarray:
+    distances = cdist(points, centres)
+    return np.column_stack([distances * distances * distances, points, np.ones(len(points))])
+
+
+def _fitted(points: ndarray, values: ndarray, scale: ndarray) -> Interpolant:
+    origin, count = points[0], len(points)
+    centres = (points - origin) * scale
+    terms = _terms(centres, centres)
+    tail = terms.shape[1] - count
+    # The second block also gives a slope of zero to an axis along which no point differs.
+    matrix = np.vstack([terms, np.c_[terms[:, count:].T, -SMOOTHING * np.eye(tail)]])
+    matrix[np.diag_indices(count)] += SMOOTHING
+    weights = lu_solve(lu_factor(matrix.T, overwrite_a=True), np.pad(values, ((0, tail), (0, 0))))
+    return Interpolant({"origin": origin, "scale": scale, "centres": centres, "weights": weights})
+
+
+def interpolant(points: ndarray, values: ndarray) -> Interpolant:
+    """Of `values` [point, value]. Each axis is stretched or shrunk for as long as that helps on held-out points."""
+    spread = np.ptp(points, axis=0)
+    scale = np.divide(1, spread, out=np.zeros_like(spread), where=spread > 1e-12 * abs(points).max(0))
+    if np.count_nonzero(scale) > 1 and len(points) >= 20:
+        held, kept = np.split(np.random.default_rng(0).permutation(len(points))[:1500], [min(300, len(points) // 5)])
+
+        def error(trial: ndarray) -> float:
+            return abs(_fitted(points[kept], values[kept], trial)(points[held]) - values[held]).mean()
+
+        least = error(scale)
+        for axis in np.flatnonzero(scale):
+            for stretch in STRETCHES:
+                for _ in range(2):
+                    trial = scale * np.where(np.arange(len(scale)) == axis, stretch, 1)
+                    if (found := error(trial)) > 0.97 * least:
+                        break
+                    scale, least = trial, found
+    return _fitted(points, values, scale / max(1, (scale * spread).max()))

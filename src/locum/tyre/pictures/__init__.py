@@ -1,0 +1,1 @@
+"""Tyres drawn for the report, as pictures and animations, and for ParaView."""

@@ -1,0 +1,100 @@
+"""Draw outlines: the deformed tyre coloured by stress or by error, and the traction under it."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from matplotlib.colors import Normalize
+
+from locum.contracts import Plot
+from locum.models.catalogue import EXACT
+from locum.report.page import COLOURS, MARKERS, literal, new_figure
+
+Outline = Mapping[str, Any]
+STRESS_LABEL = "von Mises stress (MPa)"
+
+
+def _numbers(view: Mapping[str, Any], name: str) -> np.ndarray:
+    return np.array(view[name], float)  # a scorecard's null becomes NaN
+
+
+def stress_scale(*outlines: Outline) -> Normalize:
+    """Up to the truth's peak."""
+    return Normalize(0, max(max(own["views"][0]["stress"]) for own in outlines) or 1)
+
+
+def paint(axes: Any, outline: Outline, shape: int, values: np.ndarray, **style: Any) -> Any:
+    """`values` on the deformed shape of one view. A shape that has strayed from the true hub is brought back."""
+    radius, true = outline["radius"], _numbers(outline["views"][0], "places").reshape(-1, 2)
+    places = _numbers(outline["views"][shape], "places").reshape(-1, 2)
+    axes.set(aspect="equal", xlim=(-1.1 * radius, 1.1 * radius), ylim=(-0.08 * radius, 1.05 * true[:, 1].max()))
+    axes.set_axis_off()
+    axes.axhspan(-0.08 * radius, 0, color="#dddddd", linewidth=0, zorder=0)
+    if not (np.isfinite(places).all() and np.isfinite(values).all()):
+        axes.text(0.5, 0.5, "not finite", transform=axes.transAxes, ha="center")
+        return None
+    stray = places.mean(0) - true.mean(0)
+    if np.hypot(*stray) > 0.2 * radius:
+        places = places - stray
+        axes.text(
+            0.5, 0.9, f"drawn {np.hypot(*stray):.3g} mm from its place", transform=axes.transAxes, ha="center", size=8
+        )
+    triangles = np.reshape(outline["triangles"], (-1, 3))
+    return axes.tripcolor(*places.T, triangles, values, shading="gouraud", rasterized=True, **style)
+
+
+def paint_stress(axes: Any, outline: Outline, view: int, scale: Normalize) -> Any:
+    return paint(axes, outline, view, _numbers(outline["views"][view], "stress"), cmap="viridis", norm=scale)
+
+
+def side_by_side(figure: Any, outlines: Mapping[str, Outline], scale: Normalize) -> None:
+    """A row for each model: truth, prediction and error."""
+    grid = figure.subplots(len(outlines), 3, squeeze=False)
+    for (name, outline), (left, middle, right) in zip(outlines.items(), grid, strict=True):
+        colours = paint_stress(left, outline, 0, scale)
+        paint_stress(middle, outline, 1, scale)
+        error = _numbers(outline["views"][1], "error")
+        if shown := paint(right, outline, 0, error, cmap="magma_r", vmin=0, vmax=np.nanmax([*error, 1e-300])):
+            figure.colorbar(shown, ax=right, shrink=0.7, label="mm", format="%.2g")
+        for axes, title in zip((left, middle, right), ("Truth", name, f"Displacement error of {name}"), strict=True):
+            axes.set_title(literal(title), size=10)
+    figure.colorbar(colours, ax=grid[:, :2], location="bottom", shrink=0.5, aspect=35, label=STRESS_LABEL, extend="max")
+
+
+def tractions(panels: Sequence[Any], outlines: Mapping[str, Outline]) -> None:
+    """Pressure and friction along the ground: the truth as a line, and each model that predicts them as marks."""
+    first = next(iter(outlines.values()))
+    tread, true = _numbers(first, "tread"), _numbers(first["views"][0], "traction").reshape(-1, 2)
+    for axes, axis, label in zip(panels, (1, 0), ("Pressure", "Friction"), strict=False):
+        axes.plot(tread, true[:, axis], color="black", linewidth=1, label="truth")
+        for k, (name, outline) in enumerate(outlines.items()):
+            for view in outline["views"][1:]:
+                if view["traction"] is not None:
+                    marks = {"color": COLOURS[k % len(COLOURS)], "marker": MARKERS[k % len(MARKERS)], "markersize": 3.5}
+                    own = _numbers(view, "traction")[axis::2]
+                    axes.plot(tread, own, linestyle="none", label=literal(name), **marks)
+        axes.set(xlabel="Distance from under the hub (mm)", ylabel=f"{label} (MPa)")
+        axes.spines[["top", "right"]].set_visible(False)
+
+
+def report_plots(cards: Sequence[Mapping[str, Any]]) -> list[Plot]:
+    drawn = {card["model"]["name"]: card["system"] for card in cards if card.get("system")}
+    if not drawn:
+        return []
+    first = next(iter(drawn.values()))
+    alike = {name: own for name, own in drawn.items() if own["caption"] == first["caption"]}
+    outlines = {name: own for name, own in alike.items() if name != EXACT} or alike
+    figure = new_figure(10.5, 0.8 + 1.85 * len(outlines))
+    side_by_side(figure, outlines, stress_scale(first))
+    about = f"One row: {first['caption']}."
+    plots = [
+        Plot("The deformed tyre", f"{about} Its lower half, to scale. Each error has its own colour scale.", figure)
+    ]
+    if (traction := first["views"][0]["traction"]) is not None:
+        rubs = any(traction[::2])
+        figure = new_figure(10.5 if rubs else 5.2, 3.4)
+        panels = figure.subplots(1, 1 + rubs, squeeze=False)[0]
+        tractions(panels, outlines)
+        figure.legend(*panels[0].get_legend_handles_labels(), loc="outside upper center", ncols=6, frameon=False)
+        plots.append(Plot("Contact traction", f"{about} Models that predict no traction are left out.", figure))
+    return plots

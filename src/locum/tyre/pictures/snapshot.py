@@ -1,0 +1,78 @@
+"""One row of a tyre, ready to draw or export, and its lower half as plain data for a scorecard."""
+
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from numpy import ndarray
+
+from locum.contracts import Fields
+from locum.tyre.materials import Material, corner_stress
+from locum.tyre.mesh import Mesh
+from locum.tyre.system import UNITS, Tyre
+
+
+class Snapshot(NamedTuple):
+    mesh: Mesh
+    displacement: ndarray  # [node, 2]
+    stress: ndarray  # [node]: von Mises, averaged over the triangles that meet there
+    traction: ndarray | None  # [contact vertex, 2]
+
+    @classmethod
+    def of(cls, mesh: Mesh, material: Material, fields: Fields, row: int) -> Self:
+        corners = corner_stress(mesh, material, fields["displacement"], slice(row, row + 1))[0]
+        values = np.hstack([corners, (corners + np.roll(corners, -1, 1)) / 2]).ravel()
+        total, count = (np.bincount(mesh.cells.ravel(), weights, len(mesh.points)) for weights in (values, None))
+        traction = fields["traction"][row] if "traction" in fields else None
+        return cls(mesh, np.asarray(fields["displacement"][row], float), (total / count.clip(1)).clip(0), traction)
+
+    @property
+    def places(self) -> ndarray:
+        return self.mesh.points + self.displacement
+
+    @property
+    def hub(self) -> ndarray:
+        rim = self.mesh.rim
+        return self.mesh.hub.centre + np.average(self.displacement[rim.vertices], 0, rim.lengths)
+
+
+def caption(tyre: Tyre, fields: Fields, row: int) -> str:
+    given = tyre.parameters(fields)
+    return ", ".join(f"{name} {values[row]:.4g} {UNITS.get(name, '')}".strip() for name, values in given.items())
+
+
+def outline(truth: Snapshot, others: list[Snapshot], whole: bool = False) -> dict[str, Any]:
+    """Lists of numbers, measured from the ground under the true hub. Unless `whole`, corners of the lower half only."""
+    mesh, hub = truth.mesh, truth.hub
+    origin = np.array([hub[0], mesh.ground])
+    if whole:
+        triangles = mesh.cells[:, [[0, 3, 5], [3, 1, 4], [5, 4, 2], [3, 4, 5]]].reshape(-1, 3)
+    else:
+        triangles = mesh.cells[truth.places[mesh.cells[:, :3], 1].min(1) < hub[1], :3]
+    nodes, triangles = np.unique(triangles, return_inverse=True)
+    tread = truth.places[mesh.contact.vertices] - origin
+    low = np.flatnonzero(tread[:, 1] < 0.15 * mesh.radius)
+    low = low[np.argsort(tread[low, 0])]
+
+    def view(own: Snapshot) -> dict[str, Any]:
+        return {
+            "places": (own.places[nodes] - origin).ravel(),
+            "stress": own.stress[nodes],
+            "error": np.hypot(*(own.displacement - truth.displacement)[nodes].T),
+            "traction": None if own.traction is None else own.traction[low].ravel(),
+        }
+
+    views = [view(own) for own in (truth, *others)]
+    return {"radius": mesh.radius, "triangles": triangles.ravel(), "tread": tread[low, 0], "views": views}
+
+
+@np.errstate(all="ignore")
+def describe(tyre: Tyre, predicted: Fields, truth: Fields) -> dict[str, Any]:
+    """The row with the median load among those given, or a rolling tyre's last."""
+    if "displacement" not in predicted:
+        return {}
+    row = len(truth["time"]) - 1 if tyre.rolls else int(np.argsort(truth["force"])[len(truth["force"]) // 2])
+    true, own = (Snapshot.of(tyre.mesh, tyre.material(truth), fields, row) for fields in (truth, predicted))
+    plain = outline(true, [own])
+    for view in plain["views"]:
+        view |= {name: [float(f"{x:.5g}") for x in values] for name, values in view.items() if values is not None}
+    return plain | {"caption": caption(tyre, truth, row)}

@@ -1,0 +1,69 @@
+"""Tyres as a use case of the core."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from locum.benchmark import Benchmark
+from locum.contracts import Fields, Law, Origin, Plot, Predictor, Simulator
+from locum.tyre.settings import Sampling, System
+
+if TYPE_CHECKING:
+    from locum.tyre.mesh import Mesh
+    from locum.tyre.system import Tyre
+
+
+class TyreUseCase:
+    benchmarks = Path(__file__).parent / "benchmarks"
+    system_settings, sampling_settings = System, Sampling
+    system_file = "tyre.npz"
+    models: Mapping[str, str] = {
+        "exact": "locum.tyre.models.exact:Exact",
+        "mean": "locum.tyre.models.travel:TravellingMean",
+        "fc": "locum.tyre.models.fc:TravellingNetwork",
+        "unet": "locum.tyre.models.unet:UNet",
+        "pod": "locum.tyre.models.pod:Pod",
+    }
+
+    @property
+    def laws(self) -> Mapping[str, Law]:
+        from locum.tyre.criteria import LAWS
+
+        return LAWS
+
+    def simulator(self, benchmark: Benchmark) -> Simulator:
+        from locum.tyre.simulator import TyreSimulator
+
+        return TyreSimulator(benchmark)
+
+    def recognise(self, benchmark: Benchmark, sample: Fields) -> Origin:
+        from locum.tyre.simulator import origin_of
+
+        return origin_of(benchmark)._replace(notes=["These rows were made by another tool, on the benchmark's mesh."])
+
+    def save_system(self, system: "Tyre", path: Path) -> None:
+        system.save(path)
+
+    def load_system(self, path: Path) -> "Tyre":
+        from locum.tyre.system import Tyre
+
+        return Tyre.load(path)
+
+    def wiring(self, system: "Tyre", benchmark: Benchmark) -> "Mesh":
+        return system.mesh
+
+    def limits(self, system: "Tyre") -> Fields:
+        return {}
+
+    def peers(self, system: "Tyre") -> Mapping[str, Predictor]:
+        return {}
+
+    def describe(self, system: "Tyre", inputs: Fields, predicted: Fields, truth: Fields) -> dict[str, Any]:
+        from locum.tyre.pictures.snapshot import describe
+
+        return describe(system, predicted, truth)
+
+    def plots(self, cards: Sequence[Mapping[str, Any]]) -> Sequence[Plot]:
+        from locum.tyre.pictures.drawing import report_plots
+
+        return report_plots(cards)
