@@ -35,13 +35,17 @@ def _random_splits(grid: Grid, rows: int, splits: int, rng: np.random.Generator)
     chosen = np.zeros((rows, len(ends)), bool)
     chosen[np.arange(rows)[:, None], rng.choice(np.flatnonzero(ends >= 4), (rows, splits))] = True
     movable = np.zeros(len(layout.substation), bool)
-    movable[np.concatenate([layout.line_or, layout.line_ex, layout.load, layout.generator[~network.generators.is_slack]])] = True
+    movable[
+        np.concatenate([layout.line_or, layout.line_ex, layout.load, layout.generator[~network.generators.is_slack]])
+    ] = True
     moved = chosen[:, layout.substation] & movable & (rng.random((rows, len(movable))) < 0.5)
     return np.where(moved, 2, grid.base["topo_vect"]).astype(np.int8)
 
 
-def lightsim_sweep(grid: Grid, inputs: Rows, algorithm: str) -> Callable[[], tuple[ndarray, ndarray]]:
-    """A call that returns the peer's origin currents and which rows converged. Handing it the rows is not timed."""
+def lightsim_sweep(
+    grid: Grid, inputs: Rows, algorithm: str
+) -> tuple[Callable[[], None], Callable[[], tuple[ndarray, ndarray]]]:
+    """A call that solves, and one that then gives the origin currents and which rows converged."""
     network, tapped = grid.network, is_tapped(grid.network)
     model = to_lightsim(network, busbars=2 if "topo_vect" in inputs else 1)
     start = base_voltages(network, model)

@@ -15,7 +15,8 @@ from locum.settings import Settings, merged, read_toml, validated
 
 MOST_ROWS = 10**10
 Metric = Literal["mse", "mae", "rmse", "nrmse", "mape", "mape90", "mape10"]
-System, Sampling = TypeVar("System"), TypeVar("Sampling")
+System = TypeVar("System")
+Sampling = TypeVar("Sampling")
 
 
 class Thresholds(Settings):
@@ -50,7 +51,7 @@ class Floors(Settings):
 
 class Split(Settings, Generic[Sampling]):
     rows: int = Field(gt=0, le=MOST_ROWS)
-    sampling: Sampling = Field(default={}, validate_default=True)  # type: ignore[assignment]
+    sampling: Sampling = Field(default={}, validate_default=True)
 
 
 class Benchmark(Settings, Generic[System, Sampling]):

@@ -26,7 +26,7 @@ def merged(function: Callable[..., Any]) -> Callable[..., Any]:
     return njit(error_model="numpy", inline="always")(function)
 
 
-def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
+def kernel(function: Callable[..., Any]) -> Any:
     """An entry point: it releases the GIL, and is cached on disk.
 
     numba's cache watches only the kernel's own file. It is keyed by name, so the name is made to

@@ -88,7 +88,7 @@ class Origin(NamedTuple):
 
 
 class Simulator(Protocol):
-    """Makes one benchmark's rows. A part depends on the seed, the split and its rows only, and any thread may make it."""
+    """Makes one benchmark's rows. A part depends on the seed, split and rows only; any thread may make it."""
 
     origin: Origin
     part_rows: int

@@ -33,8 +33,9 @@ def run(
     settings: Mapping[str, Any] | None = None,
     replace: bool = False,
 ) -> Run:
-    """Fill `out` with `data/`, `models/`, `scorecards/` and `report.html`. Data and models that are there are reused."""
+    """Fill `out` with `data/`, `models/`, `scorecards/` and `report.html`. Data and models there are reused."""
     plan = load_benchmark(benchmark, settings)
+    plan = plan if rows is None else plan.with_rows(rows)
     use_case = find_use_case(plan.use_case)
     chosen = list(dict.fromkeys(plan.models if models is None else [models] if isinstance(models, str) else models))
     if not chosen:
@@ -47,7 +48,7 @@ def run(
             raise unknown("model under `model_settings`:", name, built_in_models(use_case))
     with claim(Path("runs", Path(plan.name).name) if out is None else out, KIND, RECORD) as folder:
         write_record(folder / RECORD, KIND, FORMAT, {})
-        data, cards = generate(plan, folder / "data", rows=rows, seed=seed), {}
+        data, cards = generate(plan, folder / "data", seed=seed), {}
         for model in chosen:
             name = model if isinstance(model, str) else model.__name__
             saved = folder / "models" / name if isinstance(model, str) else None

@@ -16,11 +16,17 @@ def solve(
     n_1: Annotated[bool, Option("--n-1", help="Take out each line.")] = False,
     n_2: Annotated[bool, Option("--n-2", help="Take out each pair of lines.")] = False,
     generators: Annotated[bool, Option("--generators", help="Take out generators too.")] = False,
-    contingencies: Annotated[Path | None, Option(metavar="FILE", help="One case a row: the names that are out.")] = None,
-    injections: Annotated[Path | None, Option(metavar="FILE", help="One time step a row, one column an element.")] = None,
+    contingencies: Annotated[
+        Path | None, Option(metavar="FILE", help="One case a row: the names that are out.")
+    ] = None,
+    injections: Annotated[
+        Path | None, Option(metavar="FILE", help="One time step a row, one column an element.")
+    ] = None,
     dc: Annotated[bool, Option("--dc", help="Use the DC approximation.")] = False,
     reactive_limits: Annotated[bool, Option("--reactive-limits", help="Enforce generators' reactive limits.")] = False,
-    distributed_slack: Annotated[bool, Option("--distributed-slack", help="Share the imbalance by base output.")] = False,
+    distributed_slack: Annotated[
+        bool, Option("--distributed-slack", help="Share the imbalance by base output.")
+    ] = False,
     most: Annotated[int, Option(metavar="N", help="Cases and violations to keep, worst first.")] = 100_000,
     threads: Annotated[int | None, Option(metavar="N", help="All cores by default.")] = None,
     out: Annotated[Path | None, Option(metavar="DIR", help="Write CSV tables and a page here.")] = None,

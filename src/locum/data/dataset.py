@@ -72,7 +72,8 @@ class Split(Mapping[str, ndarray]):
             expected = (rows, *variables[name].shape)
             if file.shape != expected:
                 raise LocumError(
-                    f"{file.path} has shape {file.shape}, but the manifest says {expected}. Restore it, or make the dataset again."
+                    f"{file.path} has shape {file.shape}, but the manifest says {expected}. "
+                    "Restore it, or make the dataset again."
                 )
 
     def __getitem__(self, name: str) -> ndarray:

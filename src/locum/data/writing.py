@@ -32,9 +32,8 @@ def is_finished(folder: Path, planned: Manifest) -> bool:
     if not (folder / MANIFEST).exists():
         return False
     stored = Manifest.read(folder)
-    changes = list(
-        _differences(*(manifest.model_dump(mode="json", exclude=_NOT_ABOUT_ROWS) for manifest in (stored, planned)))
-    )
+    before, now = (manifest.model_dump(mode="json", exclude=_NOT_ABOUT_ROWS) for manifest in (stored, planned))
+    changes = list(_differences(before, now))
     if changes:
         raise LocumError(
             f"{folder} holds a dataset with other settings: {listed(changes, 3)}. "

@@ -45,7 +45,7 @@ def segments(system: Mapping[str, Any]) -> tuple[ndarray, ndarray]:
     return xy, np.stack([xy[origin], (xy[origin] + xy[end]) / 2 + bow, xy[end]], axis=1)
 
 
-def draw_lines(axes: Any, system: Mapping[str, Any], shape: tuple[ndarray, ndarray], values: ndarray, norm: Any) -> Any:
+def draw_lines(axes: Any, system: Mapping[str, Any], shape: tuple[Any, Any], values: ndarray, norm: Any) -> Any:
     """Worse lines are darker, thicker and on top; one with no value is dotted."""
     (xy, points), scale = shape, min(1.0, 12 / np.sqrt(len(values)))
     known = np.flatnonzero(~np.isnan(values))

@@ -47,6 +47,8 @@ class Grid:
 
     def solve(
         self,
+        inputs: Mapping[str, ArrayLike] | None = None,
+        /,
         *,
         outputs: Iterable[str] | None = None,
         dc: bool = False,
@@ -56,12 +58,13 @@ class Grid:
         tolerance: float = 1e-8,
         dtype: DTypeLike = np.float64,
         threads: int | None = None,
-        **inputs: ArrayLike | None,
+        **named: ArrayLike | None,
     ) -> Flow:
         """Solve one power flow per row of the inputs.
 
         Args:
-            **inputs: Any of `grid.base`, shaped (rows, elements) or (elements,). One left out keeps its base value.
+            inputs, **named: Any of `grid.base`, as a mapping or by keyword, shaped (rows, elements) or (elements,).
+                One that is left out keeps its base value.
             outputs: The names to compute; all by default.
             dc: Use the DC approximation.
             reactive_limits: A bus whose generators reach a reactive limit stays there, and lets its voltage go.
@@ -77,7 +80,9 @@ class Grid:
             raise LocumError("dtype must be float32 or float64, and tolerance and threads must be positive.")
         weights = NO_WEIGHTS if distributed_slack is False else self._slack_weights(distributed_slack)
         method = Method(bool(dc), False, float(tolerance), bool(main_island), bool(reactive_limits), weights)
-        return self._solver.solve(*self._inputs.tables(inputs), names, method, precision, threads)
+        return self._solver.solve(
+            *self._inputs.tables({**inputs, **named} if inputs else named), names, method, precision, threads
+        )
 
     @cached_property
     def _base_output(self) -> ndarray:
@@ -99,6 +104,7 @@ class Grid:
             or not weights.any()
         ):
             raise LocumError(
-                f"distributed_slack needs {len(generators.p_mw)} weights, one per generator, none negative and not all zero."
+                f"distributed_slack needs {len(generators.p_mw)} weights, one per generator, none negative and not all "
+                "zero."
             )
         return weights / weights.sum()

@@ -22,15 +22,17 @@ def recognise(benchmark: Benchmark, sample: Fields) -> Origin:
     for name, values in sample.items():
         if values.shape[1:] != variables[name].shape:
             raise LocumError(
-                f"A row of {name} has shape {values.shape[1:]}, but {network.name} needs {variables[name].shape}. Check --benchmark."
+                f"A row of {name} has shape {values.shape[1:]}, but {network.name} needs {variables[name].shape}. "
+                "Check --benchmark."
             )
-    flow = Grid(network).solve(**{name: sample[name] for name in INPUTS}, outputs=benchmark.outputs)
+    flow = Grid(network).solve({name: sample[name] for name in INPUTS}, outputs=benchmark.outputs)
     gap, name = max(
         (np.abs(flow[name] - sample[name]).mean() / max(np.abs(sample[name]).mean(), 1e-9), name) for name in flow
     )
     notes = [LEAKY_INPUTS, "The rows were imported, so splits may share time steps.", *network.notes]
     if not gap <= AGREEMENT:  # noisy or measured rows are legitimate, so this is said rather than refused
         notes.append(
-            f"Solving the first rows on {network.name} does not give their {name}: `exact`, `dc` and Joule's law may not apply."
+            f"Solving the first rows on {network.name} does not give their {name}: "
+            "`exact`, `dc` and Joule's law may not apply."
         )
     return Origin(network, variables, notes, {"grid": fingerprint(network.arrays().values())})

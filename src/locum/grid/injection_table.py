@@ -49,9 +49,10 @@ class InjectionTable:
                 for quantity in inputs:
                     self._elements[quantity, name].append(column)
         is_frame = hasattr(source, "columns")
-        table = source if is_frame else read_table(source, known=lambda header: bool(self._match(header)[0]))
+        table: Any = source if is_frame else read_table(source, known=lambda header: bool(self._match(header)[0]))
         self._where = "The table" if is_frame else str(source)
-        labels, columns = [], {}
+        labels = []
+        columns: dict[Target, ndarray] = {}
         for position, header in enumerate(table.columns):
             targets, scale = self._match(header)
             if not targets and (
@@ -63,7 +64,8 @@ class InjectionTable:
             columns[target] = self._values(table, header, target, scale)
         if not columns or not len(table):
             raise LocumError(
-                f"{self._where} holds no injections. Name a column for a load or generator, such as {self._examples()[0]!r}."
+                f"{self._where} holds no injections. "
+                f"Name a column for a load or generator, such as {self._examples()[0]!r}."
             )
         rows = (
             zip(*labels, strict=True)
@@ -114,11 +116,13 @@ class InjectionTable:
     def _only(self, header: object, targets: list[Target], taken: dict[Target, ndarray]) -> Target:
         if not targets:
             raise LocumError(
-                f"{self._where}: {unknown('column', header, self._examples(), '; add _q for reactive load, or _v for a voltage')}"
+                f"{self._where}: "
+                f"{unknown('column', header, self._examples(), '; add _q for reactive load, or _v for a voltage')}"
             )
         if len(targets) > 1:
             raise LocumError(
-                f"{self._where}: the column {header!r} fits several elements. Put load_p: or prod_p: before it, or rename them."
+                f"{self._where}: the column {header!r} fits several elements. Put load_p: or prod_p: "
+                "before it, or rename them."
             )
         if targets[0] in taken:
             raise LocumError(f"{self._where}: the column {header!r} sets what an earlier column sets. Remove one.")

@@ -89,7 +89,9 @@ def global_balance(case: Evidence, tolerance: float) -> Tally:
         - _demand_mw(case).sum(axis=1, dtype=float)
         - _shunt_mw(case).sum(axis=1)
     )
-    return _balanced(surplus, sum(case.predicted[name].sum(axis=1, dtype=float) for name in POWERS), tolerance)
+    return _balanced(
+        surplus, np.sum([case.predicted[name].sum(axis=1, dtype=float) for name in POWERS], axis=0), tolerance
+    )
 
 
 def local_balance(case: Evidence, tolerance: float) -> Tally:
@@ -104,7 +106,7 @@ def local_balance(case: Evidence, tolerance: float) -> Tally:
 
 
 def voltage_equality(case: Evidence, tolerance: float) -> Tally:
-    """Per occupied busbar: the deviation among its predicted line ends and the true voltage at its generators and loads."""
+    """Per occupied busbar: the deviation among its predicted line ends and the true voltage at its injections."""
     layout, topo_vect = case.system.layout, case.truth["topo_vect"]
     ends, units = np.concatenate([layout.line_or, layout.line_ex]), np.concatenate([layout.generator, layout.load])
     predicted, truth = (

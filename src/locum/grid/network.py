@@ -162,7 +162,7 @@ class Network:
 
     @classmethod
     def load(cls, path: Path) -> Self:
-        tables = {name: kind for name, kind in get_type_hints(cls).items() if is_dataclass(kind)}
+        tables: dict[str, Any] = {name: kind for name, kind in get_type_hints(cls).items() if is_dataclass(kind)}
         try:
             with np.load(path, allow_pickle=False) as stored:
                 parts: dict[str, Any] = {

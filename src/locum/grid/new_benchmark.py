@@ -32,7 +32,8 @@ def write_benchmark(grid: PathLike, out: PathLike, series: PathLike | None = Non
     flow = base if base.converged[0] else Grid(balanced(network)).solve(outputs=["p_or"])
     if not flow.converged[0]:
         raise LocumError(
-            f"The base case of {network.name} {base.diagnosis(0)}; with generation scaled to the load, it {flow.diagnosis(0)}. "
+            f"The base case of {network.name} {base.diagnosis(0)}; "
+            f"with generation scaled to the load, it {flow.diagnosis(0)}. "
             "No benchmark was written. Mend the case, and check it with `locum solve`."
         )
     values: dict[str, Any] = {
@@ -48,11 +49,12 @@ def write_benchmark(grid: PathLike, out: PathLike, series: PathLike | None = Non
         Path(__file__).with_name("new_benchmark.toml.jinja").read_text("utf-8"),
         undefined=StrictUndefined,
         trim_blocks=True,
+        keep_trailing_newline=True,
     )
 
     def trial(split: str, **choices: Any) -> tuple[float, float]:
         """The share of draws that stay connected, and the share of those that converge."""
-        table = tomllib.loads(template.render(values | choices)) | {"keep_failed": True}
+        table: dict[str, Any] = tomllib.loads(template.render(values | choices)) | {"keep_failed": True}
         table["system"] |= {"grid": os.fspath(grid)} | ({"series": os.fspath(series)} if series else {})
         status = (
             GridSimulator(parse_benchmark(table, str(path)))

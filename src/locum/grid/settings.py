@@ -45,7 +45,7 @@ class System(Settings):
     series: Source | None = None  # a table of injections, in place of the grid's own series
     production: Literal["set-points", "solved"] = "set-points"  # what `prod_p` holds for the slack
     balance: bool = False  # first scale the base case's generation to its load
-    variation: Spread = 0.03  # relative deviation of each load and each generator
+    variation: Spread = 0.05  # relative deviation of each load and each generator
     area_variation: Spread = 0.0  # of all the loads of an area together
     level: Level = (1.0, 1.0)  # range of a factor on all loads
     block_steps: PositiveInt = 24  # consecutive time steps that go to one split

@@ -3,6 +3,7 @@
 import hashlib
 from collections import Counter
 from collections.abc import Iterable
+from typing import Any
 
 import numpy as np
 from numpy import ndarray
@@ -40,7 +41,8 @@ class GridSimulator:
         self._grid, self._points = Grid(network), OperatingPoints(network, series, system, list(benchmark.splits))
         splitter = BusSplitter(network, system.bus_splits)
         self._reference = Layer(network, system.reference, splitter)
-        self._layers = {
+        self._level: dict[str, Any] = {name: split.sampling.level for name, split in benchmark.splits.items()}
+        self._layers: dict[str, Layer] = {
             name: Layer(network, split.sampling, splitter, self._reference.most_outages)
             for name, split in benchmark.splits.items()
         }
@@ -81,7 +83,7 @@ class GridSimulator:
         references = self._reference.act(Topologies.base(self._network, count), depths[0], rng)
         pending, fields, rejected = np.arange(count), {}, Counter({"diverged": 0, "islanded": 0})
         for attempt in range(1, MOST_ATTEMPTS + 1):
-            point = self._points.draw(split, len(pending), self._benchmark.splits[split].sampling.level, rng)
+            point = self._points.draw(split, len(pending), self._level[split], rng)
             inputs = point | layer.act(references.take(pending), depths[1, pending], rng).inputs(self._network)
             flow = self._solve(inputs, [*self._benchmark.outputs, "prod_p"])
             for name, values in self._stored(inputs, flow).items():
@@ -112,13 +114,15 @@ class GridSimulator:
                 unsound, self._reference.act(Topologies.base(self._network, len(unsound)), depths[0, unsound], rng)
             )
         raise LocumError(
-            f"Too few {split} rows of {self._benchmark.name} can be solved: {rejected['diverged']:,} draws diverged and "
-            f"{rejected['islanded']:,} were islanded, for {count - len(pending):,} rows. The last {flow.diagnosis(np.flatnonzero(failed)[-1])}. "
+            f"Too few {split} rows of {self._benchmark.name} can be solved: "
+            f"{rejected['diverged']:,} draws diverged and "
+            f"{rejected['islanded']:,} were islanded, for {count - len(pending):,} rows. "
+            f"The last {flow.diagnosis(np.flatnonzero(failed)[-1])}. "
             "Draw fewer outages or milder loads, or keep such rows with --keep-failed."
         )
 
     def _solve(self, inputs: Fields, outputs: list[str]) -> Flow:
-        return self._grid.solve(**{name: inputs[name] for name in INPUTS}, outputs=outputs, dtype=np.float32, threads=1)
+        return self._grid.solve({name: inputs[name] for name in INPUTS}, outputs=outputs, dtype=np.float32, threads=1)
 
     def _stored(self, inputs: Fields, flow: Flow) -> dict[str, ndarray]:
         made = {**flow, **inputs, SOLVED_PRODUCTION: flow["prod_p"], "status": flow.status.copy()}

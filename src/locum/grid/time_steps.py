@@ -42,6 +42,7 @@ def share_steps(series: Series, system: System, splits: Sequence[str]) -> tuple[
     for split, own in steps.items():
         if not len(own):
             raise LocumError(
-                f"The series' {total} time steps leave none for {split}. Give at least {len(rota)} in a row, or lower `block_steps`."
+                f"The series' {total} time steps leave none for {split}. "
+                f"Give at least {len(rota)} in a row, or lower `block_steps`."
             )
     return steps, f"The series' {total:,} time steps are dealt to the splits in blocks of {size}, so no step is in two."

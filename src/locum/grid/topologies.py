@@ -137,7 +137,8 @@ class Layer:
         if self.most_outages and fewest < self.most_outages + earlier_outages:
             where = " in one of the areas" if actions.by_area else ""
             raise LocumError(
-                f"A row may open {self.most_outages + earlier_outages} lines, but only {fewest} can be opened{where}. Lower `depth`."
+                f"A row may open {self.most_outages + earlier_outages} lines, but only {fewest} can be opened{where}. "
+                "Lower `depth`."
             )
         if actions.split_share and splitter.substations < deepest:
             raise LocumError(

@@ -1,5 +1,6 @@
 """What a model that is given "wiring" knows of a grid: what is connected to what, and no physical parameter."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Self
 
@@ -18,7 +19,9 @@ class Wiring:
     generator_bus: ndarray
     load_bus: ndarray
     layout: Layout
-    listed_splits: tuple[tuple[ndarray, list[int]], ...]  # the benchmark's: positions in `topo_vect`, and their busbars
+    listed_splits: tuple[
+        tuple[ndarray, Sequence[int]], ...
+    ]  # the benchmark's: positions in `topo_vect`, and their busbars
 
     @classmethod
     def of(cls, network: Network, system: System) -> Self:

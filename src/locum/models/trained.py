@@ -1,9 +1,9 @@
 """Train a model on a dataset, and keep it: `model.json`, beside whatever the model saves."""
 
+import dataclasses
 import json
 import time
 from collections.abc import Mapping
-from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -16,14 +16,14 @@ from locum.models.catalogue import build, given_to, model_class, task_for
 KIND, FORMAT, RECORD = "model", 1, "model.json"
 
 
-@dataclass(frozen=True)
+@dataclasses.dataclass(frozen=True)
 class Trained:
     name: str
     model: Any
-    settings: Mapping[str, Any] = field(default_factory=dict)
+    settings: Mapping[str, Any] = dataclasses.field(default_factory=dict)
     seed: int = 0
     device: str = "cpu"
-    training: Mapping[str, Any] = field(default_factory=dict)  # seconds, rows, parameters, history, data
+    training: Mapping[str, Any] = dataclasses.field(default_factory=dict)  # seconds, rows, parameters, history, data
 
     def predict(self, inputs: Fields) -> Fields:
         return self.model.predict(inputs)
@@ -69,7 +69,8 @@ def train(
             if recipe == (name, chosen, seed, dataset.id):
                 return load_model(folder, dataset, device=device)
             raise LocumError(
-                f"{folder} holds a model with another name, settings, seed or dataset. Give another folder, or --replace."
+                f"{folder} holds a model with another name, settings, seed or dataset. "
+                "Give another folder, or --replace."
             )
         trained = _fitted(untrained, dataset)
         write_record(folder / RECORD, KIND, FORMAT, {"complete": False})
@@ -97,7 +98,7 @@ def _fitted(untrained: Trained, data: Dataset) -> Trained:
         model.fit(*examples["train"], val=examples.get("val"))
         training |= {"seconds": time.perf_counter() - start, "rows": data["train"].solved_rows}
         training |= {"parameters": getattr(model, "parameter_count", None), "history": getattr(model, "history", {})}
-    return Trained(**vars(untrained) | {"training": training})
+    return dataclasses.replace(untrained, training=training)
 
 
 def load_model(path: PathLike, data: PathLike | Dataset, *, device: str = "cpu") -> Trained:

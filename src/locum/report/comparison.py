@@ -1,6 +1,6 @@
 """The graded comparison as rows of cells, with a column per model. The terminal and the page both draw it."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any, NamedTuple, get_args
 
 from locum.contracts import Given
@@ -47,11 +47,8 @@ def _split(cards: Sequence[Scorecard], split: str) -> Section:
     scored = [card["splits"].get(split) for card in cards]
     first, units = next(filter(None, scored)), cards[0]["data"]["units"]
 
-    def cells(make: Callable[[Any], Cell]) -> list[Cell]:
-        return [make(own) if own else Cell("", NOT_EVALUATED) for own in scored]
-
     def graded(section: str, name: str, measure: str, unit: str = "") -> list[Cell]:
-        findings = [own[section][name] if own else {"grade": NOT_EVALUATED} for own in scored]
+        findings: list[Any] = [own[section][name] if own else {"grade": NOT_EVALUATED} for own in scored]
         return [
             Cell("" if own["grade"] == NOT_EVALUATED else formatted(own[measure], measure, unit), own["grade"])
             for own in findings
@@ -83,13 +80,8 @@ def _split(cards: Sequence[Scorecard], split: str) -> Section:
             ("Overloads missed", "missed", f"of {overloads['overloads']:,}"),
             ("False alarms", "false_alarms", ""),
         ):
-            others.append(
-                Row(
-                    label,
-                    cells(lambda own, key=key: Cell(f"{own['overloads'][key]:,}" if own["overloads"] else "")),
-                    note,
-                )
-            )  # type: ignore[misc]
+            counts = [Cell(f"{own['overloads'][key]:,}" if own and own["overloads"] else "") for own in scored]
+            others.append(Row(label, counts, note))
     return Section(f"{SPLIT_NAMES[split]}, {first['rows']:,} rows", accuracy, laws, others)
 
 

@@ -19,7 +19,8 @@ def write_report(scorecards: PathLike | Iterable[Scorecard | PathLike], out: Pat
     for card in cards:
         if card["data"]["id"] != cards[0]["data"]["id"]:
             raise LocumError(
-                f"{cards[0]['model']['name']} and {card['model']['name']} were scored on different data. Report them apart."
+                f"{cards[0]['model']['name']} and {card['model']['name']} were scored on different data. "
+                "Report them apart."
             )
     shared = [plot(cards) for plot in (plots.error_against_time, plots.generalisation, plots.loss_curves)]
     return write_page(

@@ -53,7 +53,15 @@ def _style(k: int) -> dict[str, Any]:
 
 
 def _legend(figure: Any, axes: Any) -> None:
-    figure.legend(*axes.get_legend_handles_labels(), loc="outside upper center", ncols=4, frameon=False, fontsize=9)
+    figure.legend(
+        *axes.get_legend_handles_labels(),
+        loc="outside upper center",
+        ncols=5,
+        frameon=False,
+        fontsize=9,
+        columnspacing=1,
+        handletextpad=0.3,
+    )
 
 
 def error_against_time(cards: Sequence[Scorecard]) -> Plot | None:

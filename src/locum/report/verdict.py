@@ -30,20 +30,25 @@ def _passes(card: Scorecard, split: str) -> bool:
 
 
 def standing(card: Scorecard, splits: Sequence[str]) -> str:
-    """A sentence about one model, without its name."""
-    clauses: dict[str, list[str]] = {}
+    """Clauses that follow a model's name and a colon."""
+    places: dict[str, list[str]] = {}
     for split in splits:
-        if split not in card["splits"]:
-            clause = "was not scored"
-        else:
-            wrong, broken = failures(card, split, "accuracy"), failures(card, split, "physics")
-            laws = f"breaks {len(broken)} law{'s' * (len(broken) > 1)}"
-            if wrong:
-                clause = f"is too far off on {joined(wrong)}" + f", and {laws}," * bool(broken)
-            else:
-                clause = f"is accurate enough but {laws}" if broken else "can stand in"
-        clauses.setdefault(clause, []).append(PLACES[split])
-    return "; it ".join(f"{clause} {joined(places)}" for clause, places in clauses.items())
+        places.setdefault(_finding(card, split), []).append(PLACES[split])
+    return "; ".join(f"{joined(own)} it {finding}" for finding, own in places.items())
+
+
+def _finding(card: Scorecard, split: str) -> str:
+    if split not in card["splits"]:
+        return "was not scored"
+    wrong, broken = failures(card, split, "accuracy"), len(failures(card, split, "physics"))
+    laws = f"breaks {broken} law{'s' * (broken > 1)}"
+    if not wrong:
+        return f"is accurate enough but {laws}" if broken else "can stand in"
+    graded = sum("grade" in own for own in card["splits"][split]["accuracy"].values())
+    return (
+        f"is too far off on {'every output' if len(wrong) == graded > 1 else joined(wrong)}"
+        + f", and {laws}" * bool(broken)
+    )
 
 
 def verdict(cards: Sequence[Scorecard]) -> str:
@@ -55,9 +60,10 @@ def verdict(cards: Sequence[Scorecard]) -> str:
     best, sound = rivals[0], [card["model"]["name"] for card in rivals if all(_passes(card, split) for split in splits)]
     if sound:
         return f"{joined(sound)} can stand in for the exact solver, {joined([PLACES[split] for split in splits])}."
+    name, found = best["model"]["name"], standing(best, splits)
     if len(rivals) == 1:
-        return f"{best['model']['name']} cannot stand in for the exact solver everywhere: it {standing(best, splits)}."
-    return f"No model can stand in for the exact solver everywhere. The closest is {best['model']['name']}, which {standing(best, splits)}."
+        return f"{name} cannot stand in for the exact solver: {found}."
+    return f"No model can stand in for the exact solver. The closest is {name}: {found}."
 
 
 def pace(cards: Sequence[Scorecard]) -> str:

@@ -18,7 +18,7 @@ class Errors:
 
     def add(self, predicted: ndarray, truth: ndarray) -> None:
         dtype = np.result_type(predicted, truth, np.float32)
-        flat = (np.require(values.reshape(len(values), -1), dtype, "CW") for values in (predicted, truth))
+        flat = (np.require(values.reshape(len(values), -1), dtype, ["C", "W"]) for values in (predicted, truth))
         _accumulate(*flat, *self._cuts, self._floors, self._sums)
         self._rows += len(truth)
 

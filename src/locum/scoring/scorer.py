@@ -38,7 +38,7 @@ def score(
     dataset = open_dataset(data)
     if json is not None:
         check_replaceable(Path(json).expanduser(), KIND)
-    names = [name for name in (dataset if splits is None else dict.fromkeys(splits))]
+    names = list(dataset if splits is None else dict.fromkeys(splits))
     for name in names:
         if name not in dataset:
             raise unknown("split", name, dataset)

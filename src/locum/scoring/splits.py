@@ -30,7 +30,8 @@ def score_split(data: Dataset, split: Split, batches: Batches, advance: Callable
     for stored, predicted in chain([first], batches):
         if list(predicted) != names:
             raise LocumError(
-                f"predict returned {listed(names, 12)} once, and then {listed(predicted, 12)}. Return the same each time."
+                f"predict returned {listed(names, 12)} once, and then {listed(predicted, 12)}. "
+                "Return the same each time."
             )
         _check_truth(split, stored)
         for name, values in predicted.items():
@@ -75,5 +76,6 @@ def _check_truth(split: Split, stored: Fields) -> None:
     for name, values in stored.items():
         if values.dtype.kind == "f" and not np.isfinite(values).all():
             raise LocumError(
-                f"{split.files[name].path} holds NaN or infinity in a solved row. Restore it, or make the dataset again."
+                f"{split.files[name].path} holds NaN or infinity in a solved row. "
+                "Restore it, or make the dataset again."
             )

@@ -20,7 +20,8 @@ TOPOLOGY = ("line_status", "topo_vect")
 class LeapSettings(NeuralSettings):
     encoders: Widths = ()  # hidden layers for each injection on its own
     trunk: Widths = (200, 200)
-    heads: Widths = (100,)  # hidden layers for each output on its own
+    decoder: Widths = (200, 200)  # hidden layers after the leaps
+    heads: Widths = ()  # hidden layers for each output on its own
     encoding: Literal["raw", "all", "given_list", "online_list"] = "raw"
     scaler: Literal["closed_lines", "standard"] = "closed_lines"  # whether open lines' zeros count in the statistics
     mask_open_lines: bool = True
@@ -32,7 +33,9 @@ class Leaps(nn.Module):
         self.sizes, activation = inputs, settings.activation
         self.encoders = nn.ModuleList(dense((size, *settings.encoders), activation) for size in inputs)
         trunk = sum((size, *settings.encoders)[-1] for size in inputs), *settings.trunk
-        self.trunk, head = dense(trunk, activation), (trunk[-1], *settings.heads)
+        decoder = trunk[-1], *settings.decoder
+        self.trunk, self.decoder = dense(trunk, activation), dense(decoder, activation)
+        head = decoder[-1], *settings.heads
         self.into = nn.ModuleList(nn.Linear(trunk[-1], size) for size in taus)
         self.back = nn.ModuleList(nn.Linear(size, trunk[-1], bias=False) for size in taus)
         self.heads = nn.ModuleList(
@@ -45,7 +48,7 @@ class Leaps(nn.Module):
         leaps = [
             back(tau * into(state)) for tau, into, back in zip((is_open, is_split), self.into, self.back, strict=True)
         ]
-        state = state + leaps[0] + leaps[1]
+        state = self.decoder(state + leaps[0] + leaps[1])
         return torch.cat([head(state) for head in self.heads], dim=1) * mask
 
 

@@ -16,7 +16,7 @@ class Exact:
         self._grid, self._outputs = Grid(task.system), tuple(task.outputs)
 
     def predict(self, inputs: Fields) -> Fields:
-        return self._grid.solve(**inputs, outputs=self._outputs, dc=self._dc, dtype=np.float32)
+        return self._grid.solve(inputs, outputs=self._outputs, dc=self._dc, dtype=np.float32)
 
 
 class DirectCurrent(Exact):

@@ -1,6 +1,7 @@
 """The outages that a study tries. Elements are numbered lines first, then generators."""
 
 import math
+import os
 import re
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
@@ -85,7 +86,7 @@ class Contingencies:
                 raise LocumError(f"{where}{name!r} names several elements. Rename them in the grid.")
             return found
 
-        if isinstance(listed, str | Path):
+        if isinstance(listed, str | os.PathLike):
             entries = _read_list(Path(listed), lambda cell: simplified(cell) in exact)
         else:
             entries = [("", "", [case] if isinstance(case, str) else list(case)) for case in listed]

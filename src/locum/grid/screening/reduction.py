@@ -56,7 +56,7 @@ class Watch:
         return np.where(np.isfinite(self._peak), self._sign * self._peak, np.nan)
 
     def add(self, values: ndarray, rows: ndarray, base: ndarray, base_of: ndarray, is_base: ndarray) -> RowSummary:
-        """`base[base_of]` are the same rows' values with nothing out. NaN, for a failed row or a dead bus, is passed over."""
+        """`base[base_of]` are the same rows' values with nothing out. NaN, as at a dead bus, is passed over."""
         signed = np.fmax(self._sign * values, -np.inf)
         peak = signed.max(axis=0)
         if len(higher := np.flatnonzero(peak > self._peak)):
@@ -70,5 +70,5 @@ class Watch:
         self.violations.add(excess, row=rows[row[new]], element=element[new], value=value[new], before=before[new])
         severity, extreme = np.zeros(len(rows)), signed.argmax(axis=1)
         np.maximum.at(severity, row[new], excess)
-        counts = (np.bincount(own, minlength=len(rows)) for own in (row, row[new]))
-        return RowSummary(values[np.arange(len(rows)), extreme], extreme, *counts, severity)
+        every, new_ones = (np.bincount(own, minlength=len(rows)) for own in (row, row[new]))
+        return RowSummary(values[np.arange(len(rows)), extreme], extreme, every, new_ones, severity)

@@ -64,16 +64,17 @@ def run_study(
         raise LocumError(
             f"A study may have {MOST_CASES:,} cases, and must keep at least one; this has {total:,} and keeps {most}."
         )
-    settings = {"dc": dc, "reactive_limits": reactive_limits, "distributed_slack": distributed_slack}
+    settings: dict[str, Any] = {"dc": dc, "reactive_limits": reactive_limits, "distributed_slack": distributed_slack}
 
     def solve(steps: ndarray, outages: dict[str, ndarray], **options: Any) -> Flow:
         inputs = table.inputs(steps[:1] if steps[0] == steps[-1] else steps) if table else {}
-        return grid.solve(**inputs, **outages, **settings, main_island=True, threads=threads, **options)  # type: ignore[arg-type]
+        return grid.solve(inputs | outages, **settings, main_island=True, threads=threads, **options)
 
     first = solve(np.zeros(1, int), {})
     if table is None and not first.converged[0]:
         raise LocumError(
-            f"The base case of {grid.name} {first.diagnosis(0)}. Check the load and generation there, or try --distributed-slack or --dc."
+            f"The base case of {grid.name} {first.diagnosis(0)}. "
+            "Check the load and generation there, or try --distributed-slack or --dc."
         )
     lowest, highest = (limit[network.labels.bus] for limit in (network.buses.min_vm_pu, network.buses.max_vm_pu))
     if dc:  # it does not compute voltages

@@ -35,7 +35,7 @@ def _percent(values: ndarray) -> ndarray:
 
 def has_limit(grid: Grid) -> ndarray:
     lines = grid.network.lines
-    return np.isfinite([lines.limit_a_or, lines.limit_a_ex, lines.limit_mva]).any(axis=0)
+    return np.isfinite(lines.limit_a_or) | np.isfinite(lines.limit_a_ex) | np.isfinite(lines.limit_mva)
 
 
 def lines(names: Names, base: Flow, watch: Watch) -> DataFrame:

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from locum.folders import PathLike, claim, replacing, write_record
 from locum.grid.screening.tables import has_limit
-from locum.report.page import new_figure, write_page
+from locum.report.page import COLOURS, new_figure, write_page
 from locum.report.words import joined
 from locum.spreadsheet import write_csv
 
@@ -49,16 +49,19 @@ def summary(study: "Study") -> list[str]:
     if len(overloads):
         worst = overloads.iloc[0]
         found = [
-            f"{_count(len(overloads), 'line is', 'lines are')} overloaded; the worst is {worst['line']}, at {worst['worst_percent']:.1f}% ({worst['contingency']})."
+            f"{_count(len(overloads), 'line is', 'lines are')} overloaded; "
+            f"the worst is {worst['line']}, at {worst['worst_percent']:.1f}% ({worst['contingency']})."
         ]
     if len(voltages):
         worst = voltages.iloc[0]
         found.append(
-            f"{_count(voltages['bus'].nunique(), 'bus is', 'buses are')} beyond a voltage limit; the worst is bus {worst['bus']}, at {worst['worst_pu']:.4f} pu ({worst['contingency']})."
+            f"{_count(voltages['bus'].nunique(), 'bus is', 'buses are')} beyond a voltage limit; "
+            f"the worst is bus {worst['bus']}, at {worst['worst_pu']:.4f} pu ({worst['contingency']})."
         )
     elif not study.settings["dc"] and study.buses["lowest_pu"].notna().any():
         found.append(
-            f"Voltages stay within their limits, from {study.buses['lowest_pu'].min():.4f} to {study.buses['highest_pu'].max():.4f} pu."
+            f"Voltages stay within their limits, from {study.buses['lowest_pu'].min():.4f} to "
+            f"{study.buses['highest_pu'].max():.4f} pu."
         )
     if counts["diverged"]:
         found = [
@@ -162,18 +165,19 @@ def _map(study: "Study") -> Any:
     if has_limit(study.grid).any():
         figure.colorbar(lines, shrink=0.6, extend="max", label="Worst loading, %")
     beyond = network.labels.bus[study.buses["bus"].isin(study.voltages["bus"]).to_numpy()]
-    marks = (shape[1][loading > 100, 1], "x", "Overloaded line"), (shape[0][beyond], "^", "Bus beyond a voltage limit")
-    for places, marker, label in marks:
+    marks = (
+        (shape[1][loading > 100, 1], "x", 7, "Overloaded line"),
+        (shape[0][beyond], "s", 14, "Bus beyond a voltage limit"),
+    )
+    for places, marker, size, label in marks:
         if len(places):
-            axes.plot(
-                *places.T,
-                marker,
-                color="#d55e00",
-                markersize=6 if len(places) < 100 else 3,
-                label=label,
-                rasterized=len(places) > 500,
-                zorder=4,
-            )
+            style = {
+                "color": COLOURS[1],
+                "fillstyle": "none",
+                "markersize": size if len(shape[0]) < 200 else 4,
+                "zorder": 4,
+            }
+            axes.plot(*places.T, marker, label=label, rasterized=len(places) > 500, **style)
     if axes.lines:
         figure.legend(loc="outside lower center", ncols=2, frameon=False)
     return figure

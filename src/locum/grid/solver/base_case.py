@@ -25,17 +25,16 @@ class BaseCase:
         magnitude = np.where(buses.vm_pu > 0, buses.vm_pu, 1.0)
         self.start = _start((magnitude * np.exp(1j * np.radians(buses.va_deg)))[ranked], 0.0)
         # A source with angles holds a solution, or nearly. From a flat start, phase shifters mislead Newton.
-        from_source = [(False, False)] if np.ptp(buses.va_deg) else []
-        for careful, precise in [*from_source, (True, False), (True, True)]:
-            block = self._solve(careful, precise)
+        for careful in (False, True) if np.ptp(buses.va_deg) else (True,):
+            block = self._solve(careful)
             if block is not None:
                 self._power = first_lane(block.nodes.power[:n])
                 self.start = _start(first_lane(block.nodes.voltage[:n]), float(self._power.real.sum()))
                 break
         self.is_solved = block is not None
 
-    def _solve(self, careful: bool, precise: bool) -> Block | None:
-        prepared = Prepared(self._circuit, self.start, NO_PREDICTOR, allocate(self._circuit, precise))
+    def _solve(self, careful: bool) -> Block | None:
+        prepared = Prepared(self._circuit, self.start, NO_PREDICTOR, allocate(self._circuit))
         production = output_table(np.empty(len(self._circuit.units.bus)))
         out = Results(
             production, np.where(np.array(OUTPUTS) == "prod_p", 0, -1), np.empty(1, np.int8), np.empty((1, 3))
@@ -48,10 +47,10 @@ class BaseCase:
     def predictor(self) -> Predictor:
         if abs(self._circuit.ac.value).max() > STIFFEST_PREDICTED * abs(self._power).max():
             return NO_PREDICTOR
-        block = self._solve(careful=False, precise=False)  # one more step leaves the factors at the solution
+        block = self._solve(careful=False)  # one more step leaves the factors at the solution
         if block is None:
             return NO_PREDICTOR
-        factors = first_lane(block.ac.factors[: 2 * len(self._circuit.filled.column)])
+        factors = first_lane(block.fast.factors[: 2 * len(self._circuit.filled.column)])
         return prepare_predictor(self._circuit, block.pattern, self.start.magnitude * self.start.phase, factors)
 
 

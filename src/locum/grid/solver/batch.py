@@ -41,7 +41,7 @@ class Solver:
         self._bus_id[self.circuit.labelled[::-1]] = network.labels.ids[::-1]
         self._base = {name: input_table(inputs.base[name]) for name in INJECTIONS}
         self._base_case = BaseCase(network, self.circuit, rank, Injections(**self._base))
-        self._idle: dict[tuple[bool, bool], list[Prepared]] = defaultdict(list)
+        self._idle: dict[bool, list[Prepared]] = defaultdict(list)
         self._columns = lru_cache(64)(self._place_outputs)
 
     def solve(
@@ -88,7 +88,7 @@ class Solver:
         return flow
 
     def _place_outputs(self, names: tuple[str, ...]) -> tuple[dict[str, tuple[int, int]], ndarray, ndarray, int]:
-        """Outputs follow each other in one array: each name's first column and width, the same by number, and the total."""
+        """Outputs follow each other: each one's first column and width, by name and by number, and the total."""
         spans, total = {}, 0
         for name in dict.fromkeys(names):
             if name not in self.widths:
@@ -109,23 +109,23 @@ class Solver:
             grouping_keys(self.circuit.switching, severity, Switches(*map(read_only, switches)), rows)
             rows = np.argsort(rows)
         changes = NO_CHANGES if tables.keys().isdisjoint(LINE_PARAMETERS) else self._line_changes(tables, count, first)
-        if not self._run(False, predicted, given, switches, changes, rows, method, out):
+        if not self._run(predicted, given, switches, changes, rows, method, out):
             return
         self.inputs.check_numbers(tables, np.flatnonzero(out.status != CONVERGED), first)
         diverged = rows[out.status[rows] == DIVERGED]
-        if len(diverged) and not method.dc:
-            self._run(True, False, given, switches, changes, diverged, method._replace(careful=True), out)
+        if len(diverged) and not (method.dc or method.careful):
+            self._run(predicted, given, switches, changes, diverged, method._replace(careful=True), out)
         failed = first + np.flatnonzero(out.status != CONVERGED)
         for output in flow.values():
             output[failed] = np.nan
 
-    def _run(self, precise: bool, predicted: bool, *batch: object) -> int:
-        idle = self._idle[precise, predicted]
+    def _run(self, predicted: bool, *batch: object) -> int:
+        idle = self._idle[predicted]
         try:
             prepared = idle.pop()
         except IndexError:
             predictor = self._base_case.predictor if predicted else NO_PREDICTOR
-            prepared = Prepared(self.circuit, self._base_case.start, predictor, allocate(self.circuit, precise))
+            prepared = Prepared(self.circuit, self._base_case.start, predictor, allocate(self.circuit))
         failures = prepared.solve(*batch)
         idle.append(prepared)
         return failures

@@ -61,7 +61,7 @@ class Predictor(NamedTuple):
 
 class Method(NamedTuple):
     dc: bool
-    careful: bool  # from a DC start, with damped steps and fresh factors for each
+    careful: bool  # from a DC start, with damped steps and fresh float64 factors for each
     tolerance: float  # per unit
     main_island: bool
     reactive_limits: bool
@@ -136,11 +136,13 @@ class Linear(NamedTuple):
     x: ndarray
 
 
-class Rounded(NamedTuple):
-    """In the precision of the Jacobian."""
+class Jacobian(NamedTuple):
+    """Newton's linear system, with the bus matrix and the voltages in its precision. Mismatches are always float64."""
 
     matrix: Matrix
     voltage: ndarray
+    factors: ndarray
+    x: ndarray
 
 
 class Block(NamedTuple):
@@ -150,45 +152,50 @@ class Block(NamedTuple):
     patches: Patches
     nodes: Nodes
     controls: Controls
-    ac: Linear
-    rounded: Rounded
+    fast: Jacobian  # float32
+    careful: Jacobian  # float64
     dc: Linear
     columns: Columns  # on their way from or to a table
 
 
-def allocate(circuit: Circuit, precise: bool) -> Block:
-    """`precise` keeps the Jacobian in float64. Mismatches always are."""
-    nodes, lines, positions = 2 * len(circuit.kv), len(circuit.branches.ends[0].bus), len(circuit.switching.base)
-    jacobian = np.complex128 if precise else np.complex64
+def allocate(circuit: Circuit) -> Block:
+    """With room for the worst case, most of which is never touched."""
+    nodes, lines, positions = 2 * len(circuit.kv), len(circuit.switching.base_closed), len(circuit.switching.base)
     pattern = room_for_splits(circuit.filled)
-    entries, patches, widest = len(pattern.column), 16 * lines, max(positions, len(circuit.labelled))
+    slots, patches, widest = len(pattern.column), 16 * lines, max(positions, len(circuit.labelled))
 
-    def linear(size: int, dtype: type) -> Linear:
-        return Linear(empty(size * entries, dtype), empty(nodes, dtype))
+    def jacobian(dtype: type) -> Jacobian:
+        matrix = circuit.ac._replace(value=circuit.ac.value.astype(dtype, copy=False))
+        return Jacobian(matrix, empty(nodes, dtype), empty(2 * slots, dtype), empty(nodes, dtype))
 
-    def indices(*counts: int) -> list[ndarray]:
-        return [np.zeros(count, np.int32) for count in counts]
+    def indices(count: int) -> ndarray:
+        return np.zeros(count, np.int32)
 
+    slacks, busbars = np.zeros((len(circuit.units.slacks), WIDTH), np.int64), np.zeros(nodes // 2, np.uint8)
     return Block(
-        Seats(
-            empty(1, np.int64),
-            empty(positions, np.int8),
-            empty(nodes, np.int8),
-            np.zeros((len(circuit.units.slacks), WIDTH), np.int64),
-            np.zeros(nodes // 2, np.uint8),
+        Seats(empty(1, np.int64), empty(positions, np.int8), empty(nodes, np.int8), slacks, busbars),
+        Search(
+            indices(2 * positions),
+            np.zeros(MOST_LABELS, np.int64),
+            indices(MOST_LABELS),
+            indices(nodes),
+            indices(nodes),
         ),
-        Search(*indices(2 * positions), np.zeros(MOST_LABELS, np.int64), *indices(MOST_LABELS, nodes, nodes)),
         pattern,
         Patches(
-            *indices(nodes, patches, patches),
-            empty(patches, complex),
-            *indices(lines + 1, lines, lines),
-            empty(COEFFICIENTS * lines, complex),
+            first=indices(nodes),
+            following=indices(patches),
+            column=indices(patches),
+            value=empty(patches, complex),
+            touched=indices(lines + 1),
+            is_plain=indices(lines),
+            slot=indices(lines),
+            coefficients=empty(COEFFICIENTS * lines, complex),
         ),
         Nodes(*(empty(nodes, dtype) for dtype in (complex, complex, complex, np.float32, np.float32, float, float))),
         Controls(empty(nodes, complex), empty(nodes, float), empty(nodes, float), empty(1, float)),
-        linear(2, jacobian),
-        Rounded(circuit.ac._replace(value=circuit.ac.value.astype(jacobian)), empty(nodes, jacobian)),
-        linear(1, float),
+        jacobian(np.complex64),
+        jacobian(np.complex128),
+        Linear(empty(slots, float), empty(nodes, float)),
         tuple(empty(widest, float) for _ in range(4)),
     )

@@ -117,7 +117,10 @@ def _units(network: Network, rank: ndarray) -> Units:
     size = np.where(np.isfinite(generators.max_p_mw), generators.max_p_mw, generators.p_mw)
     heirs = np.lexsort((-size, ~np.isin(generators.bus, generators.bus[slacks])))
     return Units(
-        *map(_index, (rank[network.loads.bus], layout.load, rank[generators.bus], layout.generator)),
+        _index(rank[network.loads.bus]),
+        _index(layout.load),
+        _index(rank[generators.bus]),
+        _index(layout.generator),
         generators.regulates.astype(np.int8),
         1 / network.buses.kv[generators.bus],
         np.where(generators.regulates, 0.0, generators.q_mvar / network.base_mva),

@@ -17,8 +17,8 @@ def is_surely_whole(switching: Switching, units: Units, seats: Seats, lane: int,
     Splitting a substation is opening the tie between its busbars, whose label is the XOR of the lines moved.
     """
     n, count = len(switching.in_service), 0
-    for slack in units.slacks:
-        if seats.busbar[units.at[slack], lane] == DISCONNECTED:
+    for k in range(len(units.slacks)):
+        if seats.busbar[units.at[units.slacks[k]], lane] == DISCONNECTED:
             return False
     for k in range(changes):
         position = search.changed[k]
@@ -96,7 +96,7 @@ def first_cut_off(
 
 @inline
 def _acting_slack(switching: Switching, units: Units, busbar: ndarray, lane: int, search: Search, slack: int) -> int:
-    """The slack itself, unless it is off or an heir is in a larger island. Among several slacks, heirs share its bus."""
+    """The slack, unless it is off or an heir is in a larger island. Among several slacks, heirs share its bus."""
     chosen, largest = -1, 0
     for k in range(-1, len(units.heirs)):
         generator = slack if k < 0 else units.heirs[k]

@@ -69,7 +69,7 @@ def solve_rows(
             if lane < WIDTH:
                 seating.repeat_first(seats, lane)
             converged, steps = _solve_block(circuit, start, predictor, block, given, changes, method, out)
-            solved += _record(block.pattern, block.nodes, block.ac.x, seats.row, lane, converged, steps, out)
+            solved += _record(block.pattern, block.nodes, block.careful.x, seats.row, lane, converged, steps, out)
             lane = 0
             seating.vacate(switching, units.slacks, seats, lane)
     return len(rows) - solved
@@ -118,28 +118,18 @@ def _solve_block(
         converged = solve_dc(circuit.dc, patches, pattern, start.angle, nodes, block.dc) <= DC_TOLERANCE**2
     if not method.dc:
         patch(branches, closed, seats, patches, AC)
+        keep_power = len(weights) > 0 or method.reactive_limits or outputs.wants(out, outputs.PROD_P, 2)
+        problem = circuit.ac, patches, pattern, nodes, shares, seats.alive, sharing, method, keep_power
         predicted = not method.careful and len(predictor.factors) > 0 and pattern.size[0] == len(circuit.kv)
         if method.careful:
             start_from_dc(start, pattern, nodes)
-        elif predicted:
-            predict(predictor, branches, start, seats, patches, pattern, nodes, block.rounded, block.ac.x)
+            converged, steps = newton.solve_ac(problem, block.careful, predicted)
         else:
-            start_from_base(start, pattern, nodes, nodes.voltage)
-        keep_power = len(weights) > 0 or method.reactive_limits or outputs.wants(out, outputs.PROD_P, 2)
-        converged, steps = newton.solve_ac(
-            circuit.ac,
-            patches,
-            pattern,
-            nodes,
-            block.rounded,
-            block.ac,
-            predicted,
-            keep_power,
-            shares,
-            seats.alive,
-            sharing,
-            method,
-        )
+            if predicted:
+                predict(predictor, branches, start, seats, patches, pattern, nodes, block.fast)
+            else:
+                start_from_base(start, pattern, nodes, nodes.voltage)
+            converged, steps = newton.solve_ac(problem, block.fast, predicted)
         lowest = outputs.to_polar(pattern, seats.alive, nodes, out)
         converged &= lowest > (COLLAPSED_PU if method.careful else DOUBTFUL_PU) ** 2
 
@@ -163,7 +153,7 @@ def _record(
         row, is_converged = rows[0, lane], (converged >> lane) & 1
         out.status[row], out.detail[row, 0] = CONVERGED if is_converged else DIVERGED, steps
         solved += is_converged
-        if not is_converged:
+        if not is_converged:  # only the careful attempt's verdict reaches the user
             out.detail[row, 1] = _worst_node(pattern, nodes, missing, lane) % (len(pattern.order) // 2)
     return solved
 

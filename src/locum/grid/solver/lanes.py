@@ -15,10 +15,11 @@ from numba.core import cgutils
 from numba.core.typing.templates import AttributeTemplate, infer_getattr
 from numba.extending import intrinsic, lower_builtin, lower_getattr, models, register_model, type_callable
 
+from locum.grid.solver.spans import parts_of, type_of
+
 WIDTH = 8
 TILE = 4
 FUSE = ("contract",)  # fused multiply-add, and no other liberty: NaN must propagate
-type_of = Any  # what numba hands to a typing function: the type of an argument, not its value
 
 
 class Lanes(types.Type):
@@ -108,7 +109,7 @@ def _convert(context: Any, builder: Any, value: Any, kind: type_of, to: type_of)
 
 
 def _data(context: Any, builder: Any, kind: type_of, array: Any) -> Any:
-    return context.make_array(kind)(context, builder, array).data
+    return parts_of(context, builder, kind, array)[0]
 
 
 def _item_addresses(context: Any, builder: Any, kind: type_of, array: Any, index: Any) -> list[Any]:
@@ -252,8 +253,8 @@ def differences(_: Any, table: type_of, row: type_of, base: type_of, start: type
     """Bits set where the 32 bytes of `table[row]` from `start` differ from those of `base`."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        array = context.make_array(table)(context, builder, args[0])
-        own = builder.gep(array.data, [builder.mul(args[1], builder.extract_value(array.shape, 1))])
+        data, _, width = parts_of(context, builder, table, args[0])
+        own = builder.gep(data, [builder.mul(args[1], width)])
         chunk = ir.VectorType(cgutils.int8_t, 32).as_pointer()
         sides = own, _data(context, builder, base, args[2])
         a, b = (builder.load(builder.bitcast(builder.gep(side, [args[3]]), chunk), align=1) for side in sides)

@@ -6,9 +6,9 @@ old factors serve for as long as they gain digits faster than new ones would.
 
 from numpy import ndarray
 
-from locum.compiled import inline, merged, step
+from locum.compiled import inline, step
 from locum.grid.solver.arithmetic import Value, conj, larger, rotation, squared, times_j
-from locum.grid.solver.block import Controls, Linear, Method, Nodes, Patches, Rounded
+from locum.grid.solver.block import Jacobian, Nodes, Patches
 from locum.grid.solver.controls import distribute, pin_reactive_power, slack_excess
 from locum.grid.solver.elimination import eliminator, substitute
 from locum.grid.solver.lanes import bits, lane_numbers, like, load, pair, sqrt, store, where
@@ -56,7 +56,7 @@ def mismatch(
 @inline
 def _jacobian(row: tuple, slot: int, is_diagonal: bool) -> Value:
     """With s = V_i conj(Y_ik V_k): dS_i/dθ_k = -js and dS_i/dln|V_k| = s, plus jS_i and S_i on the diagonal."""
-    (matrix, voltage), patches, pattern, first, own, power = row
+    (matrix, voltage, _, _), patches, pattern, first, own, power = row
     s = own * conj(patched(matrix, patches, pattern, first, slot) * load(voltage, load(pattern.column, slot)))
     return (times_j(power - s), power + s) if is_diagonal else (-times_j(s), s)
 
@@ -65,19 +65,19 @@ _eliminate = eliminator(_jacobian)
 
 
 @step
-def factorise(rounded: Rounded, patches: Patches, pattern: Pattern, nodes: Nodes, linear: Linear) -> None:
-    """At the present voltages, whose mismatch is in `linear.x`."""
+def factorise(jacobian: Jacobian, patches: Patches, pattern: Pattern, nodes: Nodes) -> None:
+    """At the present voltages, whose mismatch is in `jacobian.x`."""
     for position in range(pattern.size[0]):
         node = load(pattern.order, position)
-        store(rounded.voltage, node, load(nodes.voltage, node))
+        store(jacobian.voltage, node, load(nodes.voltage, node))
     for position in range(pattern.size[0]):
         node = load(pattern.order, position)
-        own, power = load(rounded.voltage, node), like(linear.x, load(nodes.target, node)) - load(linear.x, node)
+        own, power = load(jacobian.voltage, node), like(jacobian.x, load(nodes.target, node)) - load(jacobian.x, node)
         first, free_p, free_q = load(patches.first, node), load(nodes.free_p, node), load(nodes.free_q, node)
         if first < 0:  # most rows; they compile without the search for patches
-            _eliminate(pattern, linear.factors, node, (rounded, patches, pattern, -1, own, power), free_p, free_q)
+            _eliminate(pattern, jacobian.factors, node, (jacobian, patches, pattern, -1, own, power), free_p, free_q)
         else:
-            _eliminate(pattern, linear.factors, node, (rounded, patches, pattern, first, own, power), free_p, free_q)
+            _eliminate(pattern, jacobian.factors, node, (jacobian, patches, pattern, first, own, power), free_p, free_q)
 
 
 @inline
@@ -114,45 +114,36 @@ def damp(pattern: Pattern, matrix: Matrix, steps: ndarray) -> None:
         store(steps, node, load(steps, node) * scale)
 
 
-@merged
-def solve_ac(
-    matrix: Matrix,
-    patches: Patches,
-    pattern: Pattern,
-    nodes: Nodes,
-    rounded: Rounded,
-    linear: Linear,
-    predicted: bool,
-    keep_power: bool,
-    controls: Controls,
-    alive: ndarray,
-    sharing: Value,
-    method: Method,
-) -> tuple[Value, int]:
-    """Returns the lanes that converged, and the number of steps. Lanes that are `sharing` distribute their slack."""
+@step
+def solve_ac(problem: tuple, jacobian: Jacobian, predicted: bool) -> tuple[Value, int]:
+    """Returns the lanes that converged, and the number of steps. Lanes that are `sharing` distribute their slack.
+
+    Unless the voltages were `predicted` there is at least one step, which leaves factors behind.
+    """
+    matrix, patches, pattern, nodes, controls, alive, sharing, method, keep_power = problem
     goal, steps, is_factored = method.tolerance**2, 0, False
-    converged = alive_lanes = lane_numbers() >= 0
+    converged = hopeful = lane_numbers() >= 0
     last_excess = last_raise = like(nodes.power, 0.0)
     for _ in range(MOST_ROUNDS):
-        error = mismatch(matrix, patches, pattern, nodes, nodes.voltage, linear.x, keep_power)
+        error = mismatch(matrix, patches, pattern, nodes, nodes.voltage, jacobian.x, keep_power)
         gain, ceiling = error * 0.0, RUNAWAY * (error + 1.0)
         for _ in range(MOST_STEPS):
-            pending = alive_lanes & (error > goal) & (error < ceiling)
+            pending = hopeful & (error > goal) & (error < ceiling)
             if not bits(pending) and (steps or predicted):
                 break
             expected = error
             for _ in range(STEPS_WORTH_A_FACTORISATION):
                 expected *= gain
             if method.careful or not is_factored or bits(pending & (expected > goal)):
-                factorise(rounded, patches, pattern, nodes, linear)
+                factorise(jacobian, patches, pattern, nodes)
                 is_factored = True
-            substitute(pattern, linear.factors, linear.x)
+            substitute(pattern, jacobian.factors, jacobian.x)
             if method.careful:
-                damp(pattern, matrix, linear.x)
-            advance(pattern, nodes.voltage, linear.x)
-            before, error = error, mismatch(matrix, patches, pattern, nodes, nodes.voltage, linear.x, keep_power)
+                damp(pattern, matrix, jacobian.x)
+            advance(pattern, nodes.voltage, jacobian.x)
+            before, error = error, mismatch(matrix, patches, pattern, nodes, nodes.voltage, jacobian.x, keep_power)
             gain, steps = error / before, steps + 1
-        converged = alive_lanes = alive_lanes & (error <= goal)
+        converged = hopeful = hopeful & (error <= goal)
 
         if bits(sharing):
             excess = slack_excess(pattern, nodes, alive)

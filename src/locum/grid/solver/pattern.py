@@ -94,15 +94,15 @@ def _append(pattern: Pattern, slot: int, column: int, source: int) -> int:
 @inline
 def _list_updates(pattern: Pattern, node: int) -> None:
     """A counting sort by the slot updated. While it fills, `first_update[slot + 1]` is that slot's cursor."""
-    cursor = pattern.first_update[1:]
+    cursor = pattern.first_update
     for filling in range(2):
         for left in range(pattern.start[node], pattern.diagonal[node]):
             pivot = pattern.column[left]
             for above in range(np.int64(pattern.diagonal[pivot]) + 1, np.int64(pattern.stop[pivot])):
-                slot = pattern.slot_of[pattern.column[above]]
+                at = pattern.slot_of[pattern.column[above]] + 1
                 if filling:
-                    pattern.left[cursor[slot]], pattern.above[cursor[slot]] = left, above
-                cursor[slot] += 1
+                    pattern.left[cursor[at]], pattern.above[cursor[at]] = left, above
+                cursor[at] += 1
         total = pattern.first_update[pattern.start[node]]
         for slot in range(pattern.start[node], pattern.start[node] if filling else pattern.stop[node]):
-            total, cursor[slot] = total + cursor[slot], total
+            total, cursor[slot + 1] = total + cursor[slot + 1], total

@@ -9,7 +9,7 @@ from numpy import ndarray
 
 from locum.compiled import inline, kernel, step
 from locum.grid.solver.arithmetic import squared
-from locum.grid.solver.block import Nodes, Patches, Predictor, Rounded, Seats, Start
+from locum.grid.solver.block import Jacobian, Nodes, Patches, Predictor, Seats, Start
 from locum.grid.solver.blocks import apply, minus_product, product, read
 from locum.grid.solver.circuit import Branches, Circuit
 from locum.grid.solver.elimination import substitute
@@ -38,21 +38,21 @@ def predict(
     patches: Patches,
     pattern: Pattern,
     nodes: Nodes,
-    rounded: Rounded,
-    x: ndarray,
+    jacobian: Jacobian,
 ) -> None:
     """Set the voltages. These steps are too rough to need more than the Jacobian's precision."""
-    at_base = start_from_base(start, pattern, nodes, rounded.voltage)
+    x = jacobian.x
+    at_base = start_from_base(start, pattern, nodes, jacobian.voltage)
     for k in range(STEPS):
         if at_base and k == 0:
-            mismatch(predictor.equivalent, patches, pattern, nodes, rounded.voltage, x, False)
+            mismatch(predictor.equivalent, patches, pattern, nodes, jacobian.voltage, x, False)
         else:
-            mismatch(rounded.matrix, patches, pattern, nodes, rounded.voltage, x, False)
+            mismatch(jacobian.matrix, patches, pattern, nodes, jacobian.voltage, x, False)
         _step(predictor, branches, patches.touched, seats, pattern, nodes, x)
         for node in range(pattern.size[0]):  # a lane may hold what the base case leaves free
-            store(rounded.voltage, node, moved(load(rounded.voltage, node), free_part(nodes, node, load(x, node))))
+            store(jacobian.voltage, node, moved(load(jacobian.voltage, node), free_part(nodes, node, load(x, node))))
     for node in range(pattern.size[0]):
-        voltage = like(nodes.voltage, load(rounded.voltage, node))
+        voltage = like(nodes.voltage, load(jacobian.voltage, node))
         if bits(load(nodes.free_q, node) == 0.0):  # what is held must be exact
             held, is_free = load(nodes.magnitude, node), load(nodes.free_q, node) > 0.0
             voltage = where(is_free, voltage, voltage * (1.5 - 0.5 * squared(voltage) / (held * held)))
@@ -66,7 +66,8 @@ def _step(
 ) -> None:
     """Replace the mismatch `x` by a step."""
     gain = predictor.compensation
-    for line in touched:
+    for k in range(len(touched)):
+        line = touched[k]
         if line < 0:
             break
         origin, end = branches.ends[0].bus[line], branches.ends[1].bus[line]

@@ -1,6 +1,9 @@
-"""The kernel with everything that outlives a call bound to it, so that solving one row costs little more than its sums."""
+"""The kernel, bound to everything that outlives a call, so that one row costs little more than its sums."""
 
-from collections.abc import Callable
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from threading import Timer
 from typing import Any, ClassVar
 
 from numba import typeof, types
@@ -10,6 +13,7 @@ from locum.compiled import kernel
 from locum.grid.solver.block import Block, Predictor, Start
 from locum.grid.solver.circuit import Circuit
 from locum.grid.solver.kernel import solve_rows
+from locum.grid.solver.spans import as_spans
 
 
 @structref.register
@@ -26,30 +30,43 @@ structref.define_proxy(_Bundle, _BundleType, ["contents"])
 
 @kernel
 def _bundle(contents: tuple) -> Any:
-    return _Bundle(contents)
+    return _Bundle(as_spans(contents))
 
 
 @kernel
 def _solve(bundle: Any, batch: tuple) -> int:
     circuit, start, predictor, block = bundle.contents
-    given, switches, changes, rows, method, out = batch
+    given, switches, changes, rows, method, out = as_spans(batch)
     return solve_rows(circuit, start, predictor, block, given, switches, changes, rows, method, out)
 
 
 class Prepared:
     """For one thread at a time."""
 
-    _entry_points: ClassVar[dict[str, Callable[..., int]]] = {}
+    _entry_points: ClassVar[dict[Any, Callable[..., int]]] = {}
 
     def __init__(self, circuit: Circuit, start: Start, predictor: Predictor, block: Block) -> None:
-        self.block = block
-        self._bundle, self._precision = _bundle((circuit, start, predictor, block)), block.ac.x.dtype.char
+        self.block, self._contents = block, (circuit, start, predictor, block)  # the bundle owns none of them
+        self._bundle = _bundle(self._contents)
+        self._entry_point = self._entry_points.get(typeof(self._bundle))
 
     def solve(self, *batch: Any) -> int:
-        """Skips numba's dispatch on types: every array must be contiguous, and of the dtype that `block.py` names.
+        """Skips numba's dispatch on types: every array must be contiguous, and of the dtype that it always has.
 
         Read-only arrays then need no kernel of their own, either.
         """
-        if self._precision not in self._entry_points:
-            self._entry_points[self._precision] = _solve.compile((typeof(self._bundle), typeof(batch)))
-        return self._entry_points[self._precision](self._bundle, batch)
+        if self._entry_point is None:
+            with _explained_wait():
+                self._entry_point = _solve.compile((typeof(self._bundle), typeof(batch)))
+            self._entry_points[typeof(self._bundle)] = self._entry_point
+        return self._entry_point(self._bundle, batch)
+
+
+@contextmanager
+def _explained_wait() -> Iterator[None]:
+    notice = Timer(2.0, print, ["Compiling the solver for this machine. This happens once."], {"file": sys.stderr})
+    notice.start()
+    try:
+        yield
+    finally:
+        notice.cancel()

@@ -1,0 +1,29 @@
+PYTHON ?= python3
+BENCHMARK ?= grid14-remedial
+BIN := .venv/bin
+INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
+
+.PHONY: run test lint
+
+run: .venv/.for-use
+	$(BIN)/locum run $(BENCHMARK)
+
+test: .venv/.for-development
+	$(BIN)/pytest -q
+
+lint: .venv/.for-development
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+$(BIN)/python:
+	$(PYTHON) -m venv .venv
+
+.venv/.for-use: pyproject.toml constraints.txt | $(BIN)/python
+	$(INSTALL) torch==2.13.0 --editable ".[all]"
+	touch $@
+
+.venv/.for-development: .venv/.for-use
+	$(INSTALL) --editable ".[dev]"
+	touch $@

@@ -1,0 +1,117 @@
+import shutil
+import subprocess
+import sys
+import time
+
+import numpy as np
+import pytest
+
+import locum
+from locum import LocumError
+from locum.folders import claim
+from locum.grid.simulator import GridSimulator
+
+
+def contents(folder):
+    return {
+        str(path.relative_to(folder)): path.read_bytes()
+        for path in folder.rglob("*")
+        if path.is_file() and path.name != ".lock"
+    }
+
+
+def test_a_killed_run_resumes_to_the_same_bytes_with_other_workers(tmp_path, monkeypatch):
+    locum.generate("grid14-remedial", tmp_path / "whole", rows=100_000, workers=2)
+    arguments = "generate", "grid14-remedial", "--rows", "100000", "--workers", "1", "--out", tmp_path / "broken"
+    with subprocess.Popen([sys.executable, "-m", "locum", *arguments]) as process:
+        while process.poll() is None and len(list(tmp_path.glob("broken/.parts/*.json"))) < 3:
+            time.sleep(0.002)
+        process.kill()
+    with pytest.raises(LocumError, match="unfinished"):
+        locum.open_dataset(tmp_path / "broken")
+    with (tmp_path / "broken/train/a_or.npy").open("r+b") as file:  # as a power cut would leave a part marked done
+        file.seek(1000)
+        file.write(bytes(100))
+    done, made, make_part = len(list(tmp_path.glob("broken/.parts/*.json"))), [], GridSimulator.make_part
+    monkeypatch.setattr(GridSimulator, "make_part", lambda *args: made.append(args[1:3]) or make_part(*args))
+    data = locum.generate("grid14-remedial", tmp_path / "broken", rows=100_000, workers=3)
+
+    assert contents(tmp_path / "broken") == contents(tmp_path / "whole")
+    parts = sum(-(-split.rows // data.manifest.provenance["part_rows"]) for split in data.values())
+    assert len(made) == parts - done + 1
+
+
+def test_the_seed_decides_the_rows(datasets, tmp_path):
+    other = locum.generate("grid14-risk", tmp_path, rows=1000, seed=1)
+
+    assert [split.rows for split in other.values()] == [1000, 100, 100, 100]
+    assert not np.array_equal(other["test"]["load_p"], datasets("grid14-risk")["test"]["load_p"])
+    assert other.id != datasets("grid14-risk").id
+
+
+@pytest.fixture
+def copied(datasets, tmp_path):
+    return shutil.copytree(datasets("grid14-risk").folder, tmp_path / "data")
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"seed": 1}, "seed is 0, not 1"),
+        ({"rows": 50}, "rows is 1000, not 50"),
+        ({"settings": {"system.variation": 0}}, "variation"),
+    ],
+)
+def test_other_settings_are_refused_and_nothing_changes(copied, change, message):
+    before = contents(copied)
+    with pytest.raises(LocumError, match=message):
+        locum.generate("grid14-risk", copied, **{"rows": 1000} | change)
+    assert contents(copied) == before
+
+
+@pytest.mark.parametrize("name", ["notes.txt", "manifest.json"])
+def test_a_folder_of_other_files_is_left_alone(tmp_path, name):
+    (tmp_path / name).write_text('{"mine": 1}')
+    with pytest.raises(LocumError, match=name):
+        locum.generate("grid14-risk", tmp_path, rows=10)
+    assert [path.name for path in tmp_path.iterdir()] == [name] and (tmp_path / name).read_text() == '{"mine": 1}'
+
+
+def test_two_commands_do_not_share_a_folder(tmp_path):
+    with claim(tmp_path, "dataset"), pytest.raises(LocumError, match="Another command"):
+        locum.generate("grid14-risk", tmp_path, rows=10)
+
+
+def test_more_rows_than_the_disk_holds_are_refused_at_once(tmp_path):
+    with pytest.raises(LocumError, match="GB free"):
+        locum.generate("grid118-competition", tmp_path, rows=7 * 10**9)
+
+
+@pytest.mark.parametrize("name", ["manifest.json", "grid.npz", "test/a_or.npy", "ood/topo_vect.npy"])
+@pytest.mark.parametrize("kept", [None, 0, 20, 200])
+def test_a_damaged_file_is_named(copied, name, kept):
+    path = copied / name
+    path.unlink() if kept is None else path.write_bytes(path.read_bytes()[:kept])
+    with pytest.raises(LocumError, match=path.name):
+        locum.score("dc", copied)
+
+
+@pytest.mark.parametrize(
+    ("values", "message"),
+    [
+        (np.ones((99, 20)), "manifest says"),
+        (np.full((100, 20), np.nan), "holds NaN"),
+        (np.full((100, 20), None), "real numbers"),
+    ],
+)
+def test_a_replaced_array_is_checked_and_never_unpickled(copied, values, message):
+    np.save(copied / "test/a_or.npy", values)
+    with pytest.raises(LocumError, match=message):
+        locum.score("dc", copied)
+
+
+def test_a_later_format_asks_for_an_upgrade(copied):
+    manifest = copied / "manifest.json"
+    manifest.write_text(manifest.read_text().replace('"format": 1', '"format": 2'))
+    with pytest.raises(LocumError, match="Upgrade locum"):
+        locum.open_dataset(copied)

@@ -1,0 +1,57 @@
+import copy
+import re
+
+import pytest
+
+import locum
+from locum import LocumError
+from locum.report.verdict import verdict
+
+
+@pytest.fixture(scope="module")
+def cards(remedial):
+    return [locum.score(name, remedial, splits=["test", "ood"]) for name in ("exact", "dc")]
+
+
+def renamed(card, name):
+    card = copy.deepcopy(card)
+    card["model"]["name"] = name
+    return card
+
+
+def test_the_verdict_says_who_can_stand_in_and_where_not(cards):
+    exact, dc = cards
+    good, brittle = renamed(exact, "good"), renamed(exact, "brittle")
+    brittle["splits"]["ood"]["accuracy"]["v_ex"]["grade"] = "unacceptable"
+
+    assert verdict([exact, dc, good]).startswith("good can stand in")
+    assert verdict([exact, dc]).startswith("dc cannot stand in")
+    assert verdict([exact, dc, brittle]).endswith(
+        "brittle: on test rows it can stand in; out of distribution it is too far off on v_ex."
+    )
+
+
+def test_the_page_is_self_contained_and_names_stay_text(cards, tmp_path):
+    page = locum.write_report([cards[0], renamed(cards[1], "<script>$x^$")], tmp_path / "report.html").read_text()
+
+    assert "<script" not in page and "&lt;script&gt;" in page
+    assert {link[:5] for link in re.findall(r'(?:src|href)="([^"]*)', page)} == {"data:"}
+    assert "●" in page and "✕" in page
+
+
+def test_a_model_with_no_finite_answer_still_gets_a_report(remedial, tmp_path):
+    class Lost:
+        def predict(self, inputs):
+            return {"a_or": inputs["line_status"] * float("nan")}
+
+    assert "not finite" in locum.write_report([locum.score(Lost(), remedial)], tmp_path / "report.html").read_text()
+
+
+def test_other_data_and_other_files_are_refused(cards, datasets, tmp_path):
+    with pytest.raises(LocumError, match="different data"):
+        locum.write_report(
+            [cards[0], locum.score("dc", datasets("grid14-risk"), splits=["test"])], tmp_path / "report.html"
+        )
+    (tmp_path / "mine.html").write_text("mine")
+    with pytest.raises(LocumError, match="not a page of locum's"):
+        locum.write_report(cards, tmp_path / "mine.html")
