@@ -20,7 +20,7 @@ def write_matpower(network: Network, path: str | PathLike[str]) -> None:
     """
     path = Path(path)
     ids, names = _bus_labels(network)
-    function = re.sub(r"^(?![A-Za-z])", "case_", re.sub(r"\W", "_", path.stem, flags=re.ASCII))
+    function = re.sub(r"^(?![A-Za-z])", "case_", re.sub(r"\W", "_", path.name.partition(".")[0], flags=re.ASCII))
     quoted = ["\t'" + " ".join(name.replace("'", "''").splitlines()) + "';" for name in names]
     parts = [
         f"function mpc = {function}",

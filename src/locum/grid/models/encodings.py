@@ -49,5 +49,5 @@ def matches(topo_vect: ndarray, table: ndarray) -> ndarray:
     """One bit per template. A disconnected element matches either busbar."""
     used = np.flatnonzero(table.any(axis=0))
     first, second = (np.asarray(topo_vect[:, used] == busbar, np.float32) for busbar in (1, 2))
-    wants_first, wants_second = ((busbar == table[:, used].T).astype(np.float32) for busbar in (1, 2))
+    wants_first, wants_second = (np.equal(table[:, used].T, busbar).astype(np.float32) for busbar in (1, 2))
     return (first @ wants_second + second @ wants_first == 0) & (second @ wants_second > 0)

@@ -19,7 +19,7 @@ MOST_STEPS = 30
 STEPS_WORTH_A_FACTORISATION = 3  # old factors stay if, at their present gain, they finish in this many
 MOST_ROUNDS = 100  # of adjusting the controls
 LONGEST_CAREFUL_STEP = 0.4  # radians, or relative change of magnitude
-RUNAWAY = 1e6  # growth of the squared mismatch at which a lane is given up
+PATIENCE, CAREFUL_PATIENCE = 3, 6  # steps without a new best, after which a lane stops holding back its block
 
 
 @step
@@ -126,9 +126,9 @@ def solve_ac(problem: tuple, jacobian: Jacobian, predicted: bool) -> tuple[Value
     last_excess = last_raise = like(nodes.power, 0.0)
     for _ in range(MOST_ROUNDS):
         error = mismatch(matrix, patches, pattern, nodes, nodes.voltage, jacobian.x, keep_power)
-        gain, ceiling = error * 0.0, RUNAWAY * (error + 1.0)
+        gain, best, idle = error * 0.0, error, error * 0.0
         for _ in range(MOST_STEPS):
-            pending = hopeful & (error > goal) & (error < ceiling)
+            pending = hopeful & (error > goal) & (idle < (CAREFUL_PATIENCE if method.careful else PATIENCE))
             if not bits(pending) and (steps or predicted):
                 break
             expected = error
@@ -142,7 +142,9 @@ def solve_ac(problem: tuple, jacobian: Jacobian, predicted: bool) -> tuple[Value
                 damp(pattern, matrix, jacobian.x)
             advance(pattern, nodes.voltage, jacobian.x)
             before, error = error, mismatch(matrix, patches, pattern, nodes, nodes.voltage, jacobian.x, keep_power)
-            gain, steps = error / before, steps + 1
+            is_best = error < 0.95 * best
+            gain, best, idle = error / before, where(is_best, error, best), where(is_best, 0.0, idle + 1.0)
+            steps += 1
         converged = hopeful = hopeful & (error <= goal)
 
         if bits(sharing):
