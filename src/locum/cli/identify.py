@@ -1,0 +1,95 @@
+"""Commands that recover a network's equations."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+import locum.identify
+from locum.cli.options import Out, Seed, names
+from locum.errors import LocumError
+from locum.identify.methods import METHODS
+
+Names = Annotated[str | None, Option(metavar="A,B", help="All by default.")]
+
+
+def identify(
+    measurements: Annotated[
+        Path, Argument(help="CSV, Parquet or xlsx, with x_ and y_ or vm_, va_, p_ and q_ columns.")
+    ],
+    out: Out,
+    method: Annotated[str, Option(metavar="NAME", help=f"One of {', '.join(METHODS)}.")] = "auto",
+    symmetric: Annotated[bool | None, Option(help="The matrix is symmetric. Only a grid's is by default.")] = None,
+    substation: Annotated[str | None, Option(metavar="BUS", help="By default, the bus with most current.")] = None,
+    bases: Annotated[str | None, Option(metavar="A,B", help='Such as "x, x^3, sin(x_1 - x_2)".')] = None,
+    edges: Annotated[Path | None, Option(metavar="FILE", help="from_node, to_node, and status or sign.")] = None,
+    link_sign: Annotated[str | None, Option(metavar="SIGN", help="Of all links: positive or negative.")] = None,
+    snr: Annotated[float | None, Option(metavar="DB", help="The sensors' signal-to-noise ratio.")] = None,
+    columns: Annotated[Path | None, Option(metavar="FILE", help="Two columns: your names, and ours.")] = None,
+    units: Annotated[str | None, Option(metavar="Q=U,...", help="Such as vm=kV,va=rad,p=kW.")] = None,
+    base_kv: Annotated[float | None, Option(metavar="KV", help="Line-to-line; gives results per unit.")] = None,
+    base_mva: Annotated[float, Option(metavar="MVA")] = 1.0,
+    consumption_positive: Annotated[bool, Option("--consumption-positive", help="Loads' powers are positive.")] = False,
+    sheet: Annotated[str | None, Option(metavar="NAME", help="Of a workbook.")] = None,
+    seed: Seed = 0,
+) -> None:
+    """Recover a network's equations from meters on some of its nodes, and say which can be trusted."""
+    from locum.identify.knowledge import read_edges
+    from locum.identify.page import summary
+
+    stated = [pair.partition("=") for pair in names(units) or ()]
+    if not all(unit for _, _, unit in stated):
+        raise LocumError(f"Cannot read --units {units!r}. Write it like vm=kV,p=kW.")
+    result = locum.identify.identify(
+        measurements,
+        out=out,
+        method=method,
+        symmetric=symmetric,
+        substation=substation,
+        bases=names(bases),
+        link_sign=link_sign,
+        snr_db=snr,
+        columns=columns,
+        units={quantity: unit.strip() for quantity, _, unit in stated},
+        base_kv=base_kv,
+        base_mva=base_mva,
+        consumption_positive=consumption_positive,
+        sheet=sheet,
+        seed=seed,
+        **(read_edges(edges) if edges else {}),
+    )
+    print(summary(result))
+    print(f"\nWrote {out / 'coefficients.csv'} and {out / 'report.html'}")
+    if result.estimate.wiring is not None:
+        print(f"For what-if studies: locum solve {out / 'feeder.m'}")
+
+
+def identify_study(
+    out: Out,
+    systems: Names = None,
+    methods: Names = None,
+    sweeps: Annotated[str | None, Option(metavar="A,B", help="snr_db, observability, rows; or none.")] = None,
+    folds: Annotated[int, Option(metavar="N", help="How many of the five to run.")] = 5,
+    loads: Annotated[Path | None, Option(metavar="FILE", help="Hourly load profiles; drawn by default.")] = None,
+    graph: Annotated[Path | None, Option(metavar="FILE", help="The large network's edges; drawn by default.")] = None,
+    seed: Seed = 0,
+) -> None:
+    """Compare the identification methods as the ATN paper does. A rerun makes only what is missing."""
+    from locum.identify.study.page import main_table
+
+    results = locum.identify.run_study(
+        out,
+        systems=names(systems),
+        methods=names(methods),
+        sweeps=[] if sweeps == "none" else names(sweeps),
+        folds=folds,
+        loads=loads,
+        graph=graph,
+        seed=seed,
+    )
+    print(f"nTVE in percent, with the paper's in brackets:\n\n{main_table(results).to_string()}")
+    print(f"\nWrote {out / 'results.csv'} and {out / 'report.html'}")
+
+
+COMMANDS: dict[str, Callable[..., None]] = {"identify": identify, "identify-study": identify_study}

@@ -1,0 +1,1 @@
+"""Feeders whose voltages are driven by their loads."""

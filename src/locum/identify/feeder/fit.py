@@ -1,0 +1,127 @@
+"""A load-driven feeder's admittances, and how far each can be trusted."""
+
+import numpy as np
+from numpy import ndarray
+
+from locum.errors import LocumError, listed
+from locum.identify.estimate import CONDITIONAL, LINE_TOLERANCE, TOLERANCE, Estimate, Finding, Wiring
+from locum.identify.feeder import meshed
+from locum.identify.feeder.lines import Lines
+from locum.identify.feeder.radial import radial_lines
+from locum.identify.feeder.response import Response, measure_response
+from locum.identify.feeder.search import search_tree
+from locum.identify.knowledge import Knowledge
+from locum.identify.measurements import Measurements
+
+MOST_EXCESS = 2.5  # a larger misfit means that the model, or its assumptions, are wrong
+LOOP = 4.5  # standard errors
+
+
+def fit_feeder(measurements: Measurements, knowledge: Knowledge, substation: int, radial: bool | None) -> Estimate:
+    """`radial` chooses between a tree and a mesh; with None, the data do."""
+    names, own = measurements.inputs, measurements.own_input
+    known, forbidden = _pairs(knowledge.known, own), _pairs(knowledge.forbidden, own)
+    expected = np.where(np.arange(len(names)) == own[:, None], 1, -1)
+    if (knowledge.sign * expected < 0).any() or knowledge.symmetric is False:
+        raise LocumError(
+            "A feeder's admittance matrix is symmetric, with a positive diagonal and negative links. "
+            "Remove the signs, or the asymmetry, that contradict this."
+        )
+    small = len(names) <= meshed.MOST_BUSES
+    if not small and (radial is False or known.any() or forbidden.any()):
+        raise LocumError(
+            f"Meshes, and known or forbidden lines, can be fitted for up to {meshed.MOST_BUSES} metered buses, and "
+            f"there are {len(names):,}. Identify one part of the feeder at a time."
+        )
+    response = measure_response(measurements, substation)
+    lines = radial_lines(search_tree(response), response, substation)
+    loop = meshed.loop_score(lines, response) if small else 0.0
+    linked = lines.admittance(len(names)) != 0 if small else known
+    disobeys = (known & ~linked).any() or (forbidden & linked).any()
+    if disobeys and radial:
+        raise LocumError("The best tree contradicts the known or forbidden lines. Use the method latent-mesh.")
+    notes = [f"The best tree leaves {lines.excess:.3g} times the misfit that noise alone would."]
+    if radial is False or (radial is None and small and (disobeys or loop > LOOP or lines.excess > MOST_EXCESS)):
+        mesh = meshed.meshed_lines(lines, response, known, forbidden)
+        costs = [meshed.information_cost(fit.misfit, len(fit.ends), response) for fit in (lines, mesh)]
+        # Faint loops also soak up the bias from unmetered loads, so a mesh must settle the matter or come close.
+        settles = mesh.excess < 1.8 or mesh.misfit < lines.misfit / 2
+        if radial is False or disobeys or (settles and costs[1] < costs[0] - 5):
+            lines, loop = mesh, 0.0
+            notes.append(f"A mesh leaves {mesh.excess:.3g} times{', and has the stated lines' * bool(disobeys)}.")
+
+    doubt = _doubt(lines, response, loop)
+    admittance, error = lines.admittance(len(names)), lines.wider.std_error[: len(lines.ends)]
+    allowance = response.systematic
+    trusted = 3 * error + abs(lines.impedance - lines.fitted) / 2 < (LINE_TOLERANCE - allowance) * abs(lines.fitted)
+    clear = 2.5 * lines.wider.of_admittance(admittance, response.buses) < (TOLERANCE - allowance) * abs(admittance)
+    line_trust, trust = (np.int8(CONDITIONAL) * (flags & (doubt is None)) for flags in (trusted, clear))
+    wiring = Wiring(
+        lines.ends,
+        lines.impedance,
+        lines.given.std_error,
+        line_trust,
+        substation,
+        lines.radial,
+        response.voltage,
+        response.current,
+    )
+    std_error = lines.given.of_admittance(admittance, response.buses)
+    findings = [doubt] * (doubt is not None) + _findings(names, wiring, response)
+    return Estimate(admittance[own], std_error[own], trust[own], findings, notes, wiring=wiring)
+
+
+def _pairs(flags: ndarray, own: ndarray) -> ndarray:
+    square = np.zeros((flags.shape[1], flags.shape[1]), bool)
+    square[own] = flags
+    return (square | square.T) & ~np.eye(len(square), dtype=bool)
+
+
+def _doubt(lines: Lines, response: Response, loop: float) -> Finding | None:
+    """A reason to trust no line."""
+    length = (lines.fitted * np.conj(response.typical) / abs(response.typical)).real
+    if lines.excess > MOST_EXCESS or loop > LOOP + 1:
+        why = (
+            f"the model leaves {lines.excess:.3g} times the misfit that noise would: the grid has a loop, regulator or "
+            "second source that it lacks, a line was switched, or unmetered loads follow metered ones"
+        )
+        return Finding(
+            "Every line", why, "Use rows in time order from one switching state, or meter the largest loads."
+        )
+    if (length < -4 * lines.given.std_error).any():
+        why = "a line comes out with a clearly negative length"
+        return Finding("Every line", why, "Check for a meter with a wrong ratio, phase or bus name.")
+    return None
+
+
+def _findings(names: list[str], wiring: Wiring, response: Response) -> list[Finding]:
+    buses = wiring.bus_names(names)
+    findings = []
+    if (weak := 3 * wiring.std_error > LINE_TOLERANCE * abs(wiring.impedance)).any():
+        worst = np.flatnonzero(weak)[np.argsort(-(wiring.std_error / abs(wiring.impedance))[weak])]
+        ends = [buses[wiring.ends[k, 1]] for k in worst[:3]]
+        findings.append(
+            Finding(
+                f"The impedance of the lines {listed((f'{buses[a]}-{buses[b]}' for a, b in wiring.ends[worst]), 8)}",
+                "too little metered load varies through them, for the noise and the unmetered loads",
+                f"Switch a metered load or inverter on and off at or beyond {listed(ends)}, or record more rows.",
+            )
+        )
+    if idle := listed(np.array(names)[response.buses[~response.loaded]], 8):
+        findings.append(
+            Finding(
+                f"Whether buses {idle} lie on the line or on a spur",
+                "they have no metered load that varies, so a spur's end looks like its junction",
+                "Meter a load there, or connect one for a while.",
+            )
+        )
+    unmetered = abs(response.current.sum()) / abs(response.current[wiring.substation])
+    if unmetered > 0.02:
+        findings.append(
+            Finding(
+                "How a line divides at unmetered buses along it, and any branch without a meter",
+                f"only their sum shows in the readings; {unmetered:.0%} of the substation's current is unmetered",
+                "Meter a bus on the line or the branch in question.",
+            )
+        )
+    return findings

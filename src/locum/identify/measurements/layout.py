@@ -1,0 +1,164 @@
+"""Any source of measurements, as wide tables: one column for each channel, one row for each moment."""
+
+import warnings
+from collections.abc import Iterable, Iterator, Mapping
+from itertools import chain
+from os import PathLike
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy import ndarray
+
+from locum.errors import LocumError, listed
+from locum.identify.measurements.columns import (
+    NODE,
+    QUANTITY,
+    TIME,
+    Conventions,
+    channel_of,
+    find,
+    node_name,
+    quantity_of,
+    split_unit,
+)
+from locum.spreadsheet import BLOCK_CELLS, numbers, read_blocks, where
+
+
+def wide_tables(source: Any, outputs: Any, conventions: Conventions) -> Iterator[pd.DataFrame]:
+    blocks = _renamed(_blocks(source, outputs, conventions), conventions)
+    first = next(blocks)
+    names = list(first.columns)
+    by_reading = find(names, ["value"]) and find(names, NODE + QUANTITY)
+    if by_reading or (find(names, NODE) and any(map(quantity_of, names))):
+        yield _pivoted(pd.concat([first, *blocks]), conventions)
+    else:
+        yield from chain([first], blocks)
+
+
+def moments_in_time(table: pd.DataFrame) -> pd.Series | None:
+    """Each row's time as written, joined with its date where that has a column of its own."""
+    time, date = find(table.columns, TIME), find(table.columns, ["date"])
+    if time is None:
+        return None
+    return table[time] if date in (None, time) else table[date].astype(str) + " " + table[time].astype(str)
+
+
+def chronological(times: pd.Series) -> ndarray | None:
+    """The order of the rows, if every time can be read. Of day-first and month-first, the tighter reading wins."""
+    readings = [times] if times.dtype.kind in "fiumM" else [pd.to_numeric(times, errors="coerce")]
+    if readings[0].hasnans:
+        with warnings.catch_warnings(action="ignore"):
+            iso = pd.to_datetime(times, errors="coerce", utc=True, format="ISO8601")
+            others = (pd.to_datetime(times, errors="coerce", utc=True, dayfirst=first) for first in (False, True))
+            readings = list(others) if iso.hasnans else [iso]
+    if not (readings := [reading for reading in readings if not reading.hasnans]):
+        return None
+    return min(readings, key=lambda reading: reading.max() - reading.min()).argsort(kind="stable").to_numpy()
+
+
+def _blocks(source: Any, outputs: Any, conventions: Conventions) -> Iterator[pd.DataFrame]:
+    if outputs is not None:
+        return _of_arrays(source, outputs)
+    if isinstance(source, str | PathLike):
+        return read_blocks(source, known=conventions.recognises, sheet=conventions.sheet)
+    if not isinstance(source, pd.DataFrame | Mapping):
+        raise LocumError(
+            f"Measurements are a path, a data frame, or two arrays x and y; not a {type(source).__name__}."
+        )
+    try:
+        frame = pd.DataFrame(source, copy=False)
+    except ValueError as error:
+        raise LocumError(f"The measurements are no table: {error}. Give columns of equal length.") from error
+    timed = isinstance(frame.index, pd.DatetimeIndex) and not frame.index.name and not find(map(str, frame), TIME)
+    if timed or any(frame.index.names):
+        frame = frame.reset_index(names="time" if timed else None, allow_duplicates=True)
+    return (frame.iloc[rows] for rows in _slices(*frame.shape))
+
+
+def _slices(rows: int, columns: int) -> list[slice]:
+    if not rows or not columns:
+        raise LocumError("The measurements are empty. Give one row for each moment, and a column for each meter.")
+    step = max(1, BLOCK_CELLS // columns)
+    return [slice(start, start + step) for start in range(0, rows, step)]
+
+
+def _of_arrays(inputs: Any, outputs: Any) -> Iterator[pd.DataFrame]:
+    """Real arrays are x and y. Complex ones are voltages and injected currents."""
+    x, y = np.asarray(inputs), np.asarray(outputs)
+    if x.ndim not in (1, 2) or y.ndim not in (1, 2) or len(x) != len(y) or {x.dtype.kind, y.dtype.kind} - set("fiubc"):
+        raise LocumError(f"x and y must be numbers shaped (rows, nodes), with equal rows; not {x.shape} and {y.shape}.")
+    x, y = (values if values.ndim == 2 else values[:, None] for values in (x, y))
+    x_nodes, y_nodes = (
+        [c.node if (c := channel_of(str(name))) else node_name(name) for name in given.columns]
+        if isinstance(given, pd.DataFrame)
+        else [str(k + 1) for k in range(values.shape[1])]
+        for given, values in ((inputs, x), (outputs, y))
+    )
+    phasors = np.iscomplexobj(x) or np.iscomplexobj(y)
+    if phasors and x_nodes != y_nodes:
+        raise LocumError("Voltages and currents need the same columns, one for each bus. Use NaN for a missing meter.")
+    for rows in _slices(len(x), x.shape[1] + y.shape[1]):
+        if phasors:
+            power = x[rows] * y[rows].conj()
+            parts = {"vm": abs(x[rows]), "va": np.angle(x[rows], deg=True), "p": power.real, "q": power.imag}
+        else:
+            parts = {"x": x[rows], "y": y[rows]}
+        names = [f"{quantity}_{node}" for quantity in parts for node in (y_nodes if quantity == "y" else x_nodes)]
+        yield pd.DataFrame(np.hstack(list(parts.values())), columns=names, copy=False)
+
+
+def _renamed(blocks: Iterable[pd.DataFrame], conventions: Conventions) -> Iterator[pd.DataFrame]:
+    names = None
+    for block in blocks:
+        if names is None:
+            names = conventions.renamed(block.columns)
+            if len(set(names)) < len(names):
+                twins = pd.Index(names)[pd.Index(names).duplicated()]
+                raise LocumError(f"Several columns are named {twins[0]!r}. Rename or remove one.")
+            if units := _row_of_units(block, names):
+                names = [f"{name} [{units[name]}]" if name in units else name for name in names]
+                block = block.iloc[1:]
+        yield block.set_axis(names, axis=1, copy=False)
+
+
+def _row_of_units(block: pd.DataFrame, names: list[str]) -> dict[str, str]:
+    cells = {name: cell for name, cell in zip(names, block.iloc[0], strict=True) if channel_of(name)}
+    worded = all(isinstance(cell, str) and not any(map(str.isdigit, cell[:2])) for cell in cells.values())
+    return {name: cell.strip("[]() ") for name, cell in cells.items()} if worded else {}
+
+
+def _pivoted(table: pd.DataFrame, conventions: Conventions) -> pd.DataFrame:
+    """From one row for each node and moment, or for each reading."""
+    node, quantity, value, unit = (find(table.columns, c) for c in (NODE, QUANTITY, ["value"], ["unit", "units"]))
+    keys = [key for key in ((node, quantity, unit) if value else (node,)) if key]
+    for key in keys:
+        if key != unit and table[key].hasnans:
+            raise LocumError(f"{where(table, table[key].isna().idxmax())}: {key!r} is empty. Fill it in.")
+    times = moments_in_time(table)
+    if times is not None and times.hasnans:
+        raise LocumError(f"{where(table, times.isna().idxmax())}: the time is empty. Fill it in.")
+    moment = np.zeros(len(table), np.int64) if times is None else pd.factorize(times)[0]
+    readings = {name: numbers(table, name, gaps=True) for name in ([value] if value else filter(quantity_of, table))}
+    groups = table.groupby(keys, sort=False, dropna=False, observed=True).ngroup().to_numpy()
+    # A time may come twice, as when clocks go back. Without times, each node's readings count up from its first.
+    repeat = pd.Series(moment).groupby([moment, groups]).cumcount().to_numpy()
+    if times is None and len(set(np.bincount(groups).tolist())) > 1:
+        raise LocumError("The nodes have unequal numbers of rows, and nothing aligns them. Add a 'time' column.")
+    _, firsts, row = np.unique(moment * (repeat.max() + 1) + repeat, return_index=True, return_inverse=True)
+    labels = table[keys].iloc[np.unique(groups, return_index=True)[1]].to_dict("records")
+
+    wide = np.full((len(firsts), len(readings), len(labels)), np.nan)
+    names = []
+    for k, (name, values) in enumerate(readings.items()):
+        wide[row, k, groups] = values
+        for label in labels:
+            (what,) = conventions.renamed([label.get(quantity, name)])
+            kind, own_unit = quantity_of(what) or split_unit(what)
+            own_unit = own_unit or (label[unit] if isinstance(label.get(unit), str) else "")
+            names.append(f"{kind}_{node_name(label[node])} [{own_unit}]" if node else f"{kind} [{own_unit}]")
+    if not any(map(channel_of, names)):
+        raise LocumError(f"None of the quantities {listed(names)} is x, y, vm, va, p or q. Give a column map.")
+    result = pd.DataFrame(wide.reshape(len(firsts), -1), columns=names, copy=False)
+    result.attrs = table.attrs
+    return result if times is None else result.assign(time=times.to_numpy()[firsts])

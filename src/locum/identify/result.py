@@ -1,0 +1,189 @@
+"""What identification found."""
+
+from collections import Counter
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+from numpy import ndarray
+
+from locum.errors import LocumError, listed
+from locum.folders import PathLike
+from locum.identify.algebra import stacked, unstacked
+from locum.identify.bases import Library
+from locum.identify.estimate import CERTAIN, TRUST, Estimate, Finding, Wiring
+from locum.identify.feeder.to_network import feeder_network
+from locum.identify.measurements import Conventions, channel_values
+
+if TYPE_CHECKING:
+    from locum.grid.grid import Grid
+    from locum.grid.network import Network
+
+
+@dataclass(frozen=True, repr=False)
+class Identification:
+    """The law y = A·φ(x) + constant. For a grid, x is the voltage phasors and y the injected currents."""
+
+    method: str
+    reason: str
+    inputs: list[str]  # nodes
+    outputs: list[str]
+    bases: list[str]
+    units: dict[str, str]
+    conventions: Conventions
+    rows_used: int
+    rows_read: int
+    estimate: Estimate
+    mean_terms: ndarray
+    mean_outputs: ndarray
+
+    def __repr__(self) -> str:
+        return f"<Identification by {self.method}: {self.tally()}>"
+
+    @property
+    def matrix(self) -> ndarray:
+        """A, shaped (outputs, terms)."""
+        return self.estimate.coefficients
+
+    @property
+    def is_grid(self) -> bool:
+        return np.iscomplexobj(self.matrix)
+
+    @property
+    def findings(self) -> list[Finding]:
+        """What cannot be determined, why, and what would help."""
+        return self.estimate.findings
+
+    @property
+    def notes(self) -> list[str]:
+        return self.estimate.notes
+
+    @cached_property
+    def library(self) -> Library:
+        return Library(self.bases, self.inputs)
+
+    @cached_property
+    def coefficients(self) -> pd.DataFrame:
+        """One row for each entry of A that is not zero: y at `from_node` holds `coefficient` times x at `to_node`."""
+        at = rows, terms = np.nonzero(self.matrix)
+        table = {"from_node": np.array(self.outputs)[rows], "to_node": np.array(self.inputs)[self.library.nodes[terms]]}
+        if not self.library.is_linear:
+            table["basis"] = np.array([term.basis for term in self.library.terms])[terms]
+        table["coefficient"] = self.matrix[at].real
+        if self.is_grid:
+            table["coefficient_imag"] = self.matrix[at].imag
+        trust = np.array(TRUST)[self.estimate.trust[at]]
+        return pd.DataFrame(table | {"std_error": self.estimate.std_error[at], "trust": trust})
+
+    @cached_property
+    def lines(self) -> pd.DataFrame:
+        """A feeder's lines. Hidden junctions are named J1, J2 and so on."""
+        wiring = self._wiring()
+        names = np.array(wiring.bus_names(self.inputs))
+        table = {"from_bus": names[wiring.ends[:, 0]], "to_bus": names[wiring.ends[:, 1]]}
+        table |= {"r": wiring.impedance.real, "x": wiring.impedance.imag, "std_error": wiring.std_error}
+        table["trust"] = np.array(TRUST)[wiring.trust]
+        if wiring.radial and wiring.ends[0, 0] == wiring.substation:
+            below: list[list[int]] = [[bus] * (bus < len(self.inputs)) for bus in range(len(names))]
+            for above, bus in wiring.ends[::-1]:
+                below[above] += below[bus]
+            table["metered_buses_below"] = np.array([" ".join(names[sorted(below[bus])]) for bus in wiring.ends[:, 1]])
+        return pd.DataFrame(table)
+
+    def tally(self) -> str:
+        counts = Counter(self.estimate.trust[self.matrix != 0].tolist())
+        labels = ", ".join(f"{counts[level]:,} {TRUST[level]}" for level in (2, 1, 0) if counts[level])
+        return f"{counts.total():,} coefficients" + (f" ({labels})" if labels else "")
+
+    def equations(self, most_terms: int = 30) -> list[str]:
+        """One for each output. A `~` marks a conditional coefficient, and a `?` an unreliable one."""
+        output, state = ("I", "V") if self.is_grid else ("y", "x")
+        constants, equations = self.mean_outputs - self.matrix @ self.mean_terms, []
+        for node, values, trust, constant in zip(
+            self.outputs, self.matrix, self.estimate.trust, constants, strict=True
+        ):
+            present = np.flatnonzero(values)
+            shown = np.sort(present[np.argsort(-abs(values[present]))[:most_terms]])
+            parts = [
+                f"{_signed(values[k])}{'?~'[trust[k]] if trust[k] < CERTAIN else ''} "
+                + (f"{state}_{self.inputs[k]}" if self.library.is_linear else _factor(self.library.terms[k].name))
+                for k in shown
+            ]
+            parts += [f"+ {len(present) - len(shown):,} smaller terms"] * (len(present) > len(shown))
+            parts += [_signed(constant, 3)] * bool(abs(constant) > 1e-3 * abs(values).max() or not parts)
+            right = " ".join(parts)
+            equations.append(f"{output}_{node} = {'-' * (right[0] == '-')}{right[2:]}")
+        return equations
+
+    def predict(self, x: Any) -> ndarray:
+        """The outputs, shaped (rows, outputs). Hidden nodes count as far as the metered inputs reveal them.
+
+        `x` is an array with a column for each of `inputs`, or a table or file laid out like the measurements.
+        A grid takes voltage phasors and returns injected currents.
+        """
+        states = self._states(x) if isinstance(x, pd.DataFrame | dict | str | Path) else np.asarray(x)
+        if states.ndim not in (1, 2) or states.shape[-1] != len(self.inputs) or states.dtype.kind not in "fiubc":
+            raise LocumError(
+                f"x must be numbers shaped (rows, {len(self.inputs)}), not {states.shape}. Follow `inputs`."
+            )
+        terms = self.library(np.atleast_2d(states).astype(np.result_type(states, self.matrix)))
+        if (perceptron := self.estimate.perceptron) is not None:
+            y = unstacked(perceptron(stacked(terms))) if self.is_grid else perceptron(terms)
+        else:
+            slopes = self.matrix if self.estimate.predictor is None else self.estimate.predictor
+            y = self.mean_outputs + (terms - self.mean_terms) @ slopes.T
+        return y if states.ndim == 2 else y[0]
+
+    def _states(self, source: Any) -> ndarray:
+        channels, system, _, blocks = channel_values(source, None, self.conventions, strict=False)
+        values, column = (
+            np.concatenate([block for block, _ in blocks]),
+            {str(c).casefold(): k for k, c in enumerate(channels)},
+        )
+        wanted = [f"{quantity}_{node}" for quantity in (("vm", "va") if self.is_grid else "x") for node in self.inputs]
+        if absent := [name for name in wanted if name.casefold() not in column]:
+            raise LocumError(f"A prediction needs the columns {listed(absent)}. Add them.")
+        given = {"system": system} | {str(channel): channel.unit for channel in channels if channel.unit}
+        if changed := [name for name in self.units.keys() & given.keys() if given[name] != self.units[name]]:
+            raise LocumError(f"The units differ from those of the measurements ({listed(changed)}). Use the same ones.")
+        states = values[:, [column[name.casefold()] for name in wanted]]
+        return states[:, : len(self.inputs)] * np.exp(1j * states[:, len(self.inputs) :]) if self.is_grid else states
+
+    def network(self) -> "Network":
+        mw_per_unit = 1.0 if self.units.get("system") == "SI" else self.conventions.base_mva
+        return feeder_network(self._wiring(), self.inputs, self.conventions.base_kv, mw_per_unit)
+
+    def grid(self) -> "Grid":
+        """The feeder at its mean load, for what-if studies. Unmetered load is carried as equivalent injections."""
+        from locum.grid.grid import Grid
+
+        return Grid(self.network())
+
+    def save(self, folder: PathLike) -> Path:
+        """Writes the tables, the page and, for a feeder, a MATPOWER case. `load` reads the result back."""
+        from locum.identify.storage import save
+
+        return save(self, folder)
+
+    def _wiring(self) -> Wiring:
+        if self.estimate.wiring is None:
+            raise LocumError(f"Only a load-driven feeder has lines, and this result is by {self.method}. Use `matrix`.")
+        return self.estimate.wiring
+
+
+def _signed(value: complex, digits: int = 4) -> str:
+    sign, size = ("-", -value) if value.real < 0 else ("+", value)
+    return (
+        f"{sign} ({size.real:.{digits}g}{size.imag:+.{digits}g}j)"
+        if np.iscomplexobj(value)
+        else f"{sign} {size:.{digits}g}"
+    )
+
+
+def _factor(term: str) -> str:
+    """In brackets, if it is a sum."""
+    depth = np.cumsum([(character == "(") - (character == ")") for character in term])
+    return f"({term})" if any(c in "+-" and not d for c, d in zip(term, depth, strict=True)) else term

@@ -1,0 +1,119 @@
+"""From measurements to a result."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from os import PathLike
+from typing import Any
+
+import numpy as np
+
+from locum.errors import LocumError, listed, unknown
+from locum.identify.bases import LINEAR, Library
+from locum.identify.choice import Outcome, fit_grid, fit_law
+from locum.identify.estimators.regression import Regression
+from locum.identify.knowledge import Edge, Knowledge
+from locum.identify.learners import learn
+from locum.identify.measurements import Conventions, Measurements, read_measurements
+from locum.identify.measurements.columns import read_column_map
+from locum.identify.methods import DEFAULTS, METHODS
+from locum.identify.result import Identification
+from locum.identify.storage import check_folder
+
+
+def identify(
+    measurements: Any,
+    y: Any = None,
+    *,
+    out: str | PathLike[str] | None = None,
+    method: str = "auto",
+    symmetric: bool | None = None,
+    substation: object = None,
+    bases: Sequence[str] | str | None = None,
+    known: Iterable[Edge] = (),
+    forbidden: Iterable[Edge] = (),
+    signs: Mapping[Edge, Any] | None = None,
+    link_sign: Any = None,
+    snr_db: float | None = None,
+    columns: Mapping[str, str] | str | PathLike[str] | None = None,
+    units: Mapping[str, str] | None = None,
+    base_kv: float | None = None,
+    base_mva: float = 1.0,
+    consumption_positive: bool = False,
+    sheet: str | None = None,
+    seed: int = 0,
+) -> Identification:
+    """Recover the law y = A·φ(x) of a partly metered network, and say which coefficients can be trusted.
+
+    Args:
+        measurements: A CSV, Parquet or xlsx file, or a data frame; or, with `y`, an array x of (rows, nodes).
+            Complex arrays are a grid's voltages and injected currents.
+        out: A folder to save the result in.
+        method: One of `METHODS`. With `auto`, the data choose.
+        symmetric: A is symmetric. Unless stated, only a grid's matrix is taken to be.
+        substation: A feeder's source. By default, the bus with the largest current.
+        bases: Such as `["x", "x^3", "sin(x_1 - x_2)"]`.
+        known, forbidden: Pairs of nodes that are, or are not, linked.
+        signs: Of single coefficients, as `{(from_node, to_node): -1}`.
+        link_sign: Of every coefficient between two different nodes.
+        snr_db: The sensors' signal-to-noise ratio, if it is known.
+        columns, units, base_kv, base_mva, consumption_positive, sheet: How to read the table; see `Conventions`.
+            `columns` may be a file whose two columns hold the table's names and ours.
+        seed: For the neural methods.
+    """
+    method = method.strip().lower().replace("_", "-").replace(" ", "-")
+    if method not in METHODS:
+        raise unknown("method", method, METHODS)
+    if out is not None:
+        check_folder(out)
+    mapped = read_column_map(columns) if isinstance(columns, str | PathLike) else columns
+    mapped = {str(theirs): ours for theirs, ours in (mapped or {}).items()}
+    conventions = Conventions(mapped, dict(units or {}), base_kv, base_mva, consumption_positive, sheet)
+    data = read_measurements(measurements, y, conventions)
+    library = Library(bases.split(",") if isinstance(bases, str) else LINEAR if bases is None else bases, data.inputs)
+    edges: dict[str, Any] = {"known": known, "forbidden": forbidden, "signs": signs, "link_sign": link_sign}
+    knowledge = Knowledge.of(data.outputs, data.inputs, symmetric=symmetric, snr_db=snr_db, **edges)
+    _check_options(data, knowledge, substation)
+
+    rows_used = data.rows
+    if method not in DEFAULTS:
+        estimate, rows_used = learn(method, data, library, knowledge, seed)
+        outcome = Outcome(
+            method, "It was asked for. It gives no error bounds, so nothing is trusted.", library, estimate
+        )
+    elif data.phasors:
+        outcome = fit_grid(method, data, library, knowledge, substation)
+    else:
+        outcome = fit_law(method, data, library, knowledge, own_bases=bases is not None)
+    estimate, library = outcome.estimate, outcome.library
+    if estimate.wiring is not None:  # the true admittances would multiply the voltages' noise
+        regression = Regression.of(*data.sample)
+        estimate.predictor = regression.slopes * regression.units
+    estimate.notes[:0] = data.notes
+    totals = sum(np.r_[library(x).sum(axis=0), outputs.sum(axis=0)] for x, outputs in data.blocks())
+    mean_terms, mean_outputs = np.split(np.divide(totals, data.rows), [len(library.terms)])
+    result = Identification(
+        method=outcome.method,
+        reason=outcome.reason,
+        inputs=data.inputs,
+        outputs=data.outputs,
+        bases=list(library.bases),
+        units=data.units,
+        conventions=conventions,
+        rows_used=rows_used,
+        rows_read=data.rows_read,
+        estimate=estimate,
+        mean_terms=mean_terms,
+        mean_outputs=mean_outputs,
+    )
+    if out is not None:
+        result.save(out)
+    return result
+
+
+def _check_options(data: Measurements, knowledge: Knowledge, substation: object) -> None:
+    if substation is not None and not data.phasors:
+        raise LocumError("Only a grid has a substation, and these are x and y columns. Leave it out.")
+    for quantity in "xy" if knowledge.symmetric and not data.phasors else "":
+        if len(units := {unit for name, unit in data.units.items() if name.startswith(quantity)}) > 1:
+            raise LocumError(
+                f"Symmetry needs one unit for all {quantity} columns, not {listed(sorted(units))}. Convert them."
+            )

@@ -1,0 +1,101 @@
+"""An identification's folder."""
+
+import zipfile
+from collections.abc import Callable
+from dataclasses import asdict, fields
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from locum.errors import LocumError, listed
+from locum.folders import PathLike, claim, read_record, replacing, write_record
+from locum.grid.to_matpower import write_matpower
+from locum.identify.estimate import Estimate, Finding, Perceptron, Wiring
+from locum.identify.measurements import Conventions
+from locum.identify.page import write_identification_page
+from locum.identify.result import Identification
+from locum.spreadsheet import write_csv
+
+KIND, FORMAT, RECORD, ARRAYS = "identification", 1, "identification.json", "arrays.npz"
+_PLAIN = ("method", "reason", "inputs", "outputs", "bases", "units", "rows_used", "rows_read")
+_OF_ESTIMATE = ("coefficients", "std_error", "trust", "predictor", "beside_hidden")
+_FILES = (ARRAYS, "coefficients.csv", "equations.txt", "lines.csv", "feeder.m", "report.html")
+
+
+def check_folder(folder: PathLike) -> None:
+    """Refuses, before any work is done, a folder that `save` would."""
+    if Path(folder).expanduser().exists():
+        with claim(folder, KIND, RECORD):
+            pass
+
+
+def save(result: Identification, folder: PathLike) -> Path:
+    writers: dict[str, Callable[[Path], object]] = {
+        ARRAYS: lambda path: _write_arrays(result, path),
+        "coefficients.csv": lambda path: write_csv(path, result.coefficients),
+        "equations.txt": lambda path: path.write_text("\n".join([*result.equations(), ""]), encoding="utf-8"),
+        "report.html": lambda path: write_identification_page(result, path),
+    }
+    if result.estimate.wiring is not None:
+        writers["lines.csv"] = lambda path: write_csv(path, result.lines)
+        writers["feeder.m"] = lambda path: write_matpower(result.network(), path)
+    content = {name: getattr(result, name) for name in _PLAIN}
+    content |= {"conventions": asdict(result.conventions), "notes": result.notes}
+    content["findings"] = [asdict(finding) for finding in result.findings]
+    with claim(folder, KIND, RECORD) as out:
+        earlier = read_record(out / RECORD, KIND, FORMAT, ("files",))["files"] if (out / RECORD).exists() else []
+        ours = [name for name in _FILES if name in earlier]
+        if theirs := [name for name in writers if name not in ours and (out / name).exists()]:
+            raise LocumError(f"{out} holds {listed(theirs)}, which locum did not write. Give another folder.")
+        write_record(out / RECORD, KIND, FORMAT, {"files": [*ours, *writers]})  # unfinished, so it cannot be loaded
+        for name in ours:
+            (out / name).unlink(missing_ok=True)
+        for name, write in writers.items():
+            with replacing(out / name) as unfinished:
+                write(unfinished)
+        write_record(out / RECORD, KIND, FORMAT, content | {"files": list(writers)})
+    return out
+
+
+def _write_arrays(result: Identification, path: Path) -> None:
+    estimate = result.estimate
+    arrays: dict[str, Any] = {name: getattr(estimate, name) for name in _OF_ESTIMATE}
+    arrays |= {"mean_terms": result.mean_terms, "mean_outputs": result.mean_outputs}
+    if estimate.wiring is not None:
+        arrays |= {f"wiring.{name}": value for name, value in vars(estimate.wiring).items()}
+    if estimate.perceptron is not None:
+        arrays["perceptron"] = estimate.perceptron.direct
+        arrays |= {f"layer.{depth}": layer for depth, layer in enumerate(estimate.perceptron.layers)}
+    with path.open("wb") as file:
+        np.savez_compressed(file, **{name: value for name, value in arrays.items() if value is not None})
+
+
+def load(folder: PathLike) -> Identification:
+    """A result that `save` or `locum identify` wrote."""
+    folder = Path(folder).expanduser()
+    record = read_record(folder / RECORD, KIND, FORMAT, (*_PLAIN, "conventions", "notes", "findings"))
+    try:
+        with np.load(folder / ARRAYS, allow_pickle=False) as stored:
+            arrays = dict(stored)
+        estimate = Estimate(**{name: arrays[name] for name in _OF_ESTIMATE if name in arrays})
+        estimate.notes, estimate.findings = record["notes"], [Finding(**finding) for finding in record["findings"]]
+        if "wiring.ends" in arrays:
+            estimate.wiring = Wiring(*(arrays[f"wiring.{field.name}"][()] for field in fields(Wiring)))
+        if "perceptron" in arrays:
+            layers = [arrays[name] for name in sorted(arrays) if name.startswith("layer.")]
+            estimate.perceptron = Perceptron(arrays["perceptron"], layers)
+        result = Identification(
+            **{name: record[name] for name in _PLAIN},
+            conventions=Conventions(**record["conventions"]),
+            estimate=estimate,
+            mean_terms=arrays["mean_terms"],
+            mean_outputs=arrays["mean_outputs"],
+        )
+        if result.matrix.shape != (len(result.outputs), len(result.library.terms)):
+            raise ValueError("the arrays belong to other nodes")
+    except (OSError, KeyError, TypeError, ValueError, AttributeError, EOFError, zipfile.BadZipFile) as error:
+        raise LocumError(
+            f"The identification in {folder} is damaged ({error}). Restore it, or run it again."
+        ) from error
+    return result
