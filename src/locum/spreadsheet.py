@@ -53,7 +53,10 @@ def read_table(
 def read_blocks(
     path: str | PathLike[str], *, known: Recogniser | None = None, sheet: str | None = None
 ) -> Iterator[DataFrame]:
-    """The table in blocks of rows with equal columns, for a file that need not fit in memory."""
+    """The table in blocks of rows with equal columns, for a file that need not fit in memory.
+
+    A row of units below the header joins the names, as in `p [kW]`.
+    """
     return _tables(Path(path), False, known, sheet, whole=False)
 
 
@@ -147,12 +150,12 @@ def _workbook(path: Path, known: Recogniser | None, sheet: str | None) -> tuple[
         return str(int(cell)) if isinstance(cell, float) and cell.is_integer() else str(cell)
 
     with path.open("rb") as file:
-        book = CalamineWorkbook.from_filelike(file, load_merged_cells=False)
+        book = CalamineWorkbook.from_filelike(file)
     if sheet is not None and sheet not in book.sheet_names:
         raise unknown(f"sheet of {path}", sheet, book.sheet_names)
     sheets = {}
     for name in book.sheet_names if sheet is None else [sheet]:
-        cells = book.get_sheet_by_name(name).to_python(skip_empty_area=False)
+        cells = book.get_sheet_by_name(name, load_merged_cells=False).to_python(skip_empty_area=False)
         if rows := _filled((number, [spelled(cell) for cell in row]) for number, row in enumerate(cells, 1)):
             sheets[name] = rows
     recognised = {name: rows for name, rows in sheets.items() if _recognised(rows[:HEAD_ROWS], known) is not None}
@@ -317,6 +320,9 @@ def _typed_tables(
             if pc.any(repeats := pc.and_(first, last).fill_null(False)).as_py():
                 block = block.filter(pc.invert(repeats))
         if kept is None:
+            if not whole and (units := _row_of_units(block)):
+                names = [f"{name} [{units[k]}]" if name and k in units else name for k, name in enumerate(names)]
+                block = block.slice(1)
             kept = [
                 k for k, name in enumerate(names) if name or pc.any(pc.match_substring_regex(block[k], r"\S")).as_py()
             ]
@@ -325,6 +331,18 @@ def _typed_tables(
         table = pd.DataFrame(columns, index=block["line"].to_numpy(), copy=False)
         table.columns = [names[k] or f"column {k + 1}" for k in kept]
         yield _without_twins(table.dropna(how="all") if table.iloc[:, 0].hasnans else table, path)
+
+
+def _row_of_units(block: Any) -> dict[int, str]:
+    """Words in the first row, above most of the columns that have a number in the second."""
+    if len(block) < 2:
+        return {}
+    first, second = (
+        [(cell or "").strip() for cell in row.values()] for row in block.drop_columns("line").slice(0, 2).to_pylist()
+    )
+    above = {k: first[k] for k, cell in enumerate(second) if _is_number(cell)}
+    words = {k: cell.strip("[]()") for k, cell in above.items() if cell.lower() not in MISSING}
+    return words if 2 * len(words) > len(above) and not any(map(_is_number, words.values())) else {}
 
 
 def _decimal_mark(block: Any, separator: str) -> str | None:
