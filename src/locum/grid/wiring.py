@@ -6,7 +6,7 @@ from typing import Self
 
 from numpy import ndarray
 
-from locum.grid.network import Layout, Network
+from locum.grid.network import BusLabels, Layout, Network
 from locum.grid.settings import System
 from locum.grid.topologies import positions_of
 
@@ -22,9 +22,27 @@ class Wiring:
     listed_splits: tuple[
         tuple[ndarray, Sequence[int]], ...
     ]  # the benchmark's: positions in `topo_vect`, and their busbars
+    name: str
+    labels: BusLabels
+    in_service: ndarray  # per substation
+    line_names: ndarray
+    closed: ndarray  # in the base case, like `running` and `connected`
+    is_transformer: ndarray
+    generator_names: ndarray
+    running: ndarray
+    regulates: ndarray
+    is_slack: ndarray
+    load_names: ndarray
+    connected: ndarray
 
     @classmethod
     def of(cls, network: Network, system: System) -> Self:
         listed = tuple((positions_of(network, split), list(split.busbars)) for split in system.bus_splits or ())
-        buses = network.lines.origin, network.lines.end, network.generators.bus, network.loads.bus
-        return cls(len(network.buses.kv), *buses, network.layout, listed)
+        lines, generators, loads = network.lines, network.generators, network.loads
+        return cls(
+            *(len(network.buses.kv), lines.origin, lines.end, generators.bus, loads.bus, network.layout, listed),
+            *(network.name, network.labels, network.buses.in_service),
+            *(lines.names, lines.closed, lines.is_transformer),
+            *(generators.names, generators.running, generators.regulates, generators.is_slack),
+            *(loads.names, loads.connected),
+        )
