@@ -11,8 +11,10 @@ CURRENTS, POWERS, VOLTAGES = ("a_or", "a_ex"), ("p_or", "p_ex"), ("v_or", "v_ex"
 
 
 def _not_negative(values: list[ndarray], tolerance: float) -> Tally:
-    fine = sum(np.count_nonzero((value >= -tolerance) & (value < np.inf)) for value in values)
     cases = sum(value.size for value in values)
+    if all(value.min() >= 0 and value.max() < np.inf for value in values):
+        return Tally(0, cases)
+    fine = sum(np.count_nonzero((value >= -tolerance) & (value < np.inf)) for value in values)
     return Tally(int(cases - fine), cases, -sum(float(np.minimum(value, 0).sum()) for value in values))
 
 
@@ -109,11 +111,8 @@ def voltage_equality(case: Evidence, tolerance: float) -> Tally:
     """Per occupied busbar: the deviation among its predicted line ends and the true voltage at its injections."""
     layout, topo_vect = case.system.layout, case.truth["topo_vect"]
     ends, units = np.concatenate([layout.line_or, layout.line_ex]), np.concatenate([layout.generator, layout.load])
-    predicted, truth = (
-        np.concatenate([values[name] for name in VOLTAGES], axis=1, dtype=float)
-        for values in (case.predicted, case.truth)
-    )
-    return Tally(*unequal_voltages(topo_vect, layout.substation, ends, units, predicted, truth, tolerance))
+    errors = np.concatenate([case.predicted[name] - case.truth[name] for name in VOLTAGES], axis=1)
+    return Tally(*unequal_voltages(topo_vect, layout.substation, ends, units, errors, tolerance))
 
 
 def joule(case: Evidence, tolerance: float) -> Tally:

@@ -22,13 +22,12 @@ def unequal_voltages(
     substation: ndarray,
     ends: ndarray,
     units: ndarray,
-    predicted: ndarray,
-    truth: ndarray,
+    errors: ndarray,
     tolerance: float,
 ) -> tuple[int, int, float]:
     """Busbars whose deviation is over the tolerance, occupied busbars, and the sum of deviations.
 
-    Voltages are measured from the true one, at which generators and loads stand.
+    `errors` are the line ends' voltages less the true one, at which generators and loads stand.
     """
     busbars = 2 * (substation[-1] + 1)
     count, total, squares = np.empty(busbars), np.empty(busbars), np.empty(busbars)
@@ -39,7 +38,7 @@ def unequal_voltages(
         for k in range(len(ends)):
             side = topo_vect[row, np.uint64(ends[k])]
             if side > 0:
-                own, error = np.uint64(at_end[k] + side), predicted[row, k] - truth[row, k]
+                own, error = np.uint64(at_end[k] + side), np.float64(errors[row, k])
                 count[own] += 1
                 total[own] += error
                 squares[own] += error * error
@@ -48,9 +47,9 @@ def unequal_voltages(
             if side > 0:
                 count[np.uint64(at_unit[k] + side)] += 1
         for busbar in range(busbars):
-            if count[busbar]:
+            occupied += count[busbar] > 0
+            if squares[busbar] != 0:
                 deviation = math.sqrt(abs(count[busbar] * squares[busbar] - total[busbar] ** 2)) / count[busbar]
                 unequal += not deviation <= tolerance
-                occupied += 1
                 deviations += deviation
     return unequal, occupied, deviations

@@ -14,6 +14,7 @@ class Errors:
     def __init__(self, cuts: Cuts, floors: Floors) -> None:
         self._cuts, self._floors = cuts, np.array([floors.mape90, floors.mape10, floors.mape])
         self._sums, self._rows = np.zeros((10, cuts.magnitude.shape[1])), 0
+        self.not_finite = 0
         self._sums[LOWEST], self._sums[HIGHEST] = np.inf, -np.inf
 
     def add(self, predicted: ndarray, truth: ndarray) -> None:
@@ -21,6 +22,8 @@ class Errors:
         flat = (np.require(values.reshape(len(values), -1), dtype, ["C", "W"]) for values in (predicted, truth))
         _accumulate(*flat, *self._cuts, self._floors, self._sums)
         self._rows += len(truth)
+        if not np.isfinite(self._sums[SQUARED]).all():
+            self.not_finite += int(np.count_nonzero(~np.isfinite(predicted)))
 
     @np.errstate(all="ignore")
     def metrics(self) -> tuple[dict[str, float], dict[str, ndarray]]:

@@ -20,11 +20,14 @@ class Physics:
             name: np.zeros((2, len(Tally._fields))) for name in rules if all(v in predicted for v in laws[name].needs)
         }
 
-    @np.errstate(all="ignore")
-    def add(self, evidence: Evidence) -> None:
+    @property
+    def evaluated(self) -> list[str]:
+        return list(self._totals)
+
+    def add(self, law: str, evidence: Evidence) -> None:
         own = evidence._replace(predicted={name: evidence.truth[name] for name in evidence.predicted})
-        for name, totals in self._totals.items():
-            totals += [self._laws[name].check(case, self._tolerance[name]) for case in (evidence, own)]
+        with np.errstate(all="ignore"):
+            self._totals[law] += [self._laws[law].check(case, self._tolerance[law]) for case in (evidence, own)]
 
     def summary(self) -> dict[str, dict[str, Any]]:
         return {name: {"title": self._laws[name].title, **self._findings(name)} for name in self._rules}

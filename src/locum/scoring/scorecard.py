@@ -18,7 +18,8 @@ Scorecard = dict[str, Any]
 def plain(value: Any) -> Any:
     """In JSON's types. A number that is not finite becomes null."""
     if isinstance(value, np.ndarray | np.generic):
-        value = value.tolist()
+        numbers: Any = value
+        return (np.where(np.isfinite(numbers), numbers, np.array(None)) if value.dtype.kind == "f" else value).tolist()
     if isinstance(value, dict):
         return {key: plain(item) for key, item in value.items()}
     if isinstance(value, list | tuple):

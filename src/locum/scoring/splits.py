@@ -2,6 +2,8 @@
 
 import math
 from collections.abc import Callable
+from concurrent.futures import Executor, ThreadPoolExecutor
+from functools import partial
 from itertools import chain
 from statistics import fmean
 from typing import Any
@@ -9,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from locum.contracts import Evidence, Fields
+from locum.cores import available_cores
 from locum.data.dataset import Dataset, Split
 from locum.errors import LocumError, listed
 from locum.scoring.accuracy import Errors
@@ -20,26 +23,34 @@ from locum.scoring.quantiles import Cuts, find_cuts
 
 
 def score_split(data: Dataset, split: Split, batches: Batches, advance: Callable[..., None]) -> dict[str, Any]:
+    with ThreadPoolExecutor(available_cores()) as pool:
+        return _score_split(data, split, batches, advance, pool)
+
+
+def _score_split(
+    data: Dataset, split: Split, batches: Batches, advance: Callable[..., None], pool: Executor
+) -> dict[str, Any]:
+    """Each variable and each law has its own sums, so threads change no bit of them."""
     benchmark, first = data.benchmark, next(batches)
     names = list(first[1])
-    errors = {name: Errors(_cuts(split, name), benchmark.floors) for name in names}
+    cuts = pool.map(partial(_cuts, split), names)
+    errors = {name: Errors(own, benchmark.floors) for name, own in zip(names, cuts, strict=True)}
     physics = Physics(benchmark.laws, data.use_case.laws, names)
     limits = {name: limit for name, limit in data.use_case.limits(data.system).items() if name in names}
     overloads = Overloads(limits) if any(np.isfinite(limit).any() for limit in limits.values()) else None
-    not_finite = 0
     for stored, predicted in chain([first], batches):
         if list(predicted) != names:
             raise LocumError(
                 f"predict returned {listed(names, 12)} once, and then {listed(predicted, 12)}. "
                 "Return the same each time."
             )
-        _check_truth(split, stored)
-        for name, values in predicted.items():
-            errors[name].add(values, stored[name])
-            not_finite += values.size - int(np.count_nonzero(np.isfinite(values)))
-        physics.add(Evidence(data.system, {name: stored[name] for name in benchmark.inputs}, predicted, stored))
-        if overloads:
-            overloads.add(predicted, stored)
+        evidence = Evidence(data.system, {name: stored[name] for name in benchmark.inputs}, predicted, stored)
+        jobs = [pool.submit(_check_truth, split, stored)]
+        jobs += [pool.submit(physics.add, law, evidence) for law in reversed(physics.evaluated)]
+        jobs += [pool.submit(errors[name].add, predicted[name], stored[name]) for name in names]
+        jobs += [pool.submit(overloads.add, predicted, stored)] if overloads else []
+        for job in jobs:
+            job.result()
         advance(len(stored[names[0]]), split.name)
 
     measured = {name: errors[name].metrics() for name in names}
@@ -51,7 +62,7 @@ def score_split(data: Dataset, split: Split, batches: Batches, advance: Callable
     skill, laws = fmean(errors[name].skill if name in errors else 0.0 for name in benchmark.accuracy), physics.summary()
     return {
         "rows": split.solved_rows,
-        "not_finite": not_finite,
+        "not_finite": sum(own.not_finite for own in errors.values()),
         "accuracy": accuracy,
         "by_column": {
             name: by_column for name, (_, by_column) in measured.items() if len(data.variables[name].shape) == 1

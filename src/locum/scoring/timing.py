@@ -17,6 +17,7 @@ from locum.scoring.predictions import checked, output_shapes
 
 LARGEST_BATCH_BYTES = 2**27
 PEER_ROWS = 200  # peers solve one row at a time, so a few show their speed
+NUDGE, NUDGES = 2.5e-7, 4096  # a few of float32's last bits, and how many multiples of that are used in turn
 REPEATS, LEAST_REPEATS, PATIENCE_SECONDS = 9, 3, 1.0
 
 
@@ -49,6 +50,7 @@ def _is_ours(trained: Trained, data: Dataset) -> bool:
 class _Clock:
     def __init__(self, pool: Fields, data: Dataset) -> None:
         self._pool, self._shapes, self._rng = pool, output_shapes(data), np.random.default_rng(0)
+        self._passes = 0
 
     def time(self, model: Predictor, rows: int) -> dict[str, Any]:
         """The median of some calls, after one to warm up."""
@@ -69,13 +71,14 @@ class _Clock:
         }
 
     def _fresh_rows(self, rows: int) -> Fields:
-        """Shuffled, and nudged by a few parts in a million, so that remembering earlier answers gains nothing.
+        """Shuffled, and nudged by up to 0.1%, so that remembering earlier answers gains nothing.
 
         Each pass through the pool has one nudge, so that rows of one trajectory still share its parameters.
         """
         pool = count_rows(self._pool)
         order = np.resize(self._rng.permutation(pool), rows)
-        nudge = 1 - self._rng.uniform(1e-6, 2e-5, rows // pool + 1).astype(np.float32)[np.arange(rows) // pool]
+        passes = self._passes + 1 + np.arange(rows) // pool
+        nudge, self._passes = (1 - NUDGE * (1 + passes % NUDGES)).astype(np.float32), int(passes[-1])
         inputs = {name: values[order] for name, values in self._pool.items()}
         for values in inputs.values():
             if values.dtype.kind == "f":
