@@ -37,6 +37,7 @@ def plain_epochs(model: Any, data: Any, batch_size: int) -> list[float]:
 
 if __name__ == "__main__":
     print("| Batch | Plain loop, µs a row | locum |\n|---|---|---|")
+    times = []
     with tempfile.TemporaryDirectory() as folder:
         data = locum.generate("grid14-remedial", folder, rows=ROWS)
         for settings in {"batch_size": LIPS_BATCH}, {}:
@@ -47,3 +48,5 @@ if __name__ == "__main__":
                 for ends in (plain_epochs(model, data, size), model.history["seconds"])
             )
             print(f"| {size} | {theirs:.1f} | {ours:.1f} |", flush=True)
+            times.append((theirs, ours))
+    print(f"\nBy default, locum is {times[0][0] / times[1][1]:.2f} times as fast as the plain loop at LIPS's batch.")

@@ -15,6 +15,8 @@ if TYPE_CHECKING:
     from locum.data.dataset import open_dataset as open_dataset
     from locum.data.generation import generate as generate
     from locum.data.importing import import_dataset as import_dataset
+    from locum.experiments.studies import study as study
+    from locum.experiments.tuning import tune as tune
     from locum.models.trained import load_model as load_model
     from locum.models.trained import train as train
     from locum.pipeline import run as run
@@ -33,7 +35,9 @@ _HOMES = {
     "open_scorecard": "scoring.scorecard",
     "run": "pipeline",
     "score": "scoring.scorer",
+    "study": "experiments.studies",
     "train": "models.trained",
+    "tune": "experiments.tuning",
     "write_report": "report.html",
 }
 __all__ = ["LocumError", *_HOMES]

@@ -23,6 +23,7 @@ class Task:
     system: Any = None  # nothing, the wiring or the physics, as the model's `given` asks
     seed: int = 0
     device: str = "cpu"
+    checkpoint: Path | None = None  # a file in which `fit` may keep its progress, and find it after an interruption
 
 
 class Examples(NamedTuple):

@@ -8,7 +8,7 @@ import torch
 import locum
 from locum import LocumError, Task
 from locum.contracts import Examples
-from locum.models import training
+from locum.models import feeds
 from locum.models.fc import FullyConnected
 
 SMALL = {"layers": [32], "epochs": 3}
@@ -27,7 +27,7 @@ def fitted(val, **settings):
 
 @pytest.mark.parametrize("window_bytes", [2**28, 20_000])
 def test_a_network_learns_tiny_values_whether_or_not_the_rows_fit_in_memory(monkeypatch, window_bytes):
-    monkeypatch.setattr(training, "WINDOW_BYTES", window_bytes)
+    monkeypatch.setattr(feeds, "WINDOW_BYTES", window_bytes)
     model, test = fitted(examples(100), epochs=10, learning_rate=0.01), examples(50)
 
     assert abs(model.predict(test.inputs)["y"] - test.targets["y"]).mean() < 3e-6
@@ -35,8 +35,8 @@ def test_a_network_learns_tiny_values_whether_or_not_the_rows_fit_in_memory(monk
 
 
 def test_an_epoch_in_windows_visits_every_row_once(monkeypatch):
-    monkeypatch.setattr(training, "WINDOW_BYTES", 2000)
-    feed = training.Feed(1003, lambda rows: (np.arange(1003)[rows],), torch.device("cpu"))
+    monkeypatch.setattr(feeds, "WINDOW_BYTES", 2000)
+    feed = feeds.Feed(1003, lambda rows: (np.arange(1003)[rows],), torch.device("cpu"))
     assert sorted(torch.cat([rows for (rows,) in feed.batches(16, np.random.default_rng(0))]).tolist()) == list(
         range(1003)
     )

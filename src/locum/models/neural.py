@@ -1,7 +1,7 @@
 """What every torch model shares: scaling, fitting, predicting in batches, saving and loading."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import pairwise
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, Literal
@@ -14,9 +14,10 @@ from torch import Tensor, nn
 
 from locum.contracts import Examples, Fields, Task
 from locum.errors import LocumError
-from locum.models import training
+from locum.models.backprop import HUBER_WIDTH, Backprop, is_plain_stack
+from locum.models.feeds import Batch, Encoded, Feed, FreshFeed, on_device
 from locum.models.scalers import Scaler, count_rows, stack, take, unstack, width
-from locum.models.training import Batch, Feed, Training
+from locum.models.training import Loop, Training
 from locum.models.weights import Weights, save_weights
 from locum.settings import validated
 
@@ -84,7 +85,7 @@ class Neural(ABC):
         predicted, truth = self.network(*batch[:-1]), batch[-1]
         if self.settings.loss == "mse":
             return nn.functional.mse_loss(predicted, truth)
-        return nn.functional.smooth_l1_loss(predicted, truth, beta=0.02)
+        return nn.functional.smooth_l1_loss(predicted, truth, beta=HUBER_WIDTH)
 
     @property
     def parameter_count(self) -> int:
@@ -92,23 +93,33 @@ class Neural(ABC):
 
     def fit(self, inputs: Fields, targets: Fields, *, val: Examples | None = None) -> None:
         self.statistics = self.measure(inputs, targets)
+        self._train(self._feed(inputs, targets), val)
+
+    def fit_online(self, parts: Callable[[int], Iterator[Examples]], rows: int, *, val: Examples | None = None) -> None:
+        """Train on rows that are never stored. `parts(epoch)` makes `rows` new ones; the very first are measured."""
+        self.statistics = self.measure(*next(parts(0)))
+        self._train(FreshFeed(rows, lambda epoch: (self._encoded(*part) for part in parts(epoch)), self.device), val)
+
+    def _train(self, train: Feed | FreshFeed, val: Examples | None) -> None:
         self._build_seeded()
-        feeds = self._feed(inputs, targets), self._feed(*val) if val else None
-        self.history = training.fit(
-            self.network, self.loss, *feeds, self.settings, self.task.seed, f"Training {type(self).__name__}"
-        )
+        loop = Loop(self.network, self.loss, self.settings, f"Training {type(self).__name__}", self.task.checkpoint)
+        if type(self).loss is Neural.loss and is_plain_stack(self.network):
+            loop.differentiate = Backprop(self.network, self.settings.loss)
+        self.history = loop.fit(train, self._feed(*val) if val else None, self.task.seed)
+        self.earlier_seconds = loop.earlier_seconds
 
     def _build_seeded(self) -> None:
         with torch.random.fork_rng(devices=[]):
             torch.manual_seed(self.task.seed)
             self.network = self.build().to(self.device).eval()
 
-    def _feed(self, inputs: Fields, targets: Fields) -> Feed:
-        def encode(rows: ndarray | slice) -> tuple[ndarray, ...]:
-            own = take(inputs, rows)
-            return *self.encode(own), self.encode_targets(own, take(targets, rows))
+    def _encoded(self, inputs: Fields, targets: Fields) -> Encoded:
+        return *self.encode(inputs), self.encode_targets(inputs, targets)
 
-        return Feed(count_rows(inputs), encode, self.device)
+    def _feed(self, inputs: Fields, targets: Fields) -> Feed:
+        return Feed(
+            count_rows(inputs), lambda rows: self._encoded(take(inputs, rows), take(targets, rows)), self.device
+        )
 
     @torch.inference_mode()
     def predict(self, inputs: Fields) -> Fields:
@@ -116,7 +127,7 @@ class Neural(ABC):
         for first in range(0, len(outputs), PREDICTED_AT_ONCE):
             rows = slice(first, first + PREDICTED_AT_ONCE)
             own = take(inputs, rows)
-            encoded = (torch.from_numpy(part).to(self.device) for part in self.encode(own))
+            encoded = on_device(self.encode(own), self.device)
             outputs[rows] = self.decode(own, self.network(*encoded).cpu().numpy())
         return unstack(outputs, self.task.outputs)
 

@@ -1,19 +1,27 @@
 """Train a model on a dataset, and keep it: `model.json`, beside whatever the model saves."""
 
 import dataclasses
+import hashlib
 import json
 import time
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from locum.contracts import Examples, Fields
 from locum.data.dataset import Dataset, open_dataset
 from locum.errors import LocumError
 from locum.folders import PathLike, claim, read_record, write_record
 from locum.models.catalogue import build, given_to, model_class, task_for
+from locum.models.scalers import take
 
 KIND, FORMAT, RECORD = "model", 1, "model.json"
+
+
+class Diverged(LocumError):
+    """Training left the finite numbers. A search goes on to its next trial."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -38,6 +46,7 @@ def train(
     data: PathLike | Dataset,
     out: PathLike | None = None,
     *,
+    rows: int | None = None,
     seed: int = 0,
     device: str = "cpu",
     settings: Mapping[str, Any] | None = None,
@@ -46,17 +55,25 @@ def train(
     """Fit a built-in model, or a class of your own, on the `train` split, judged on `val`.
 
     If `out` already holds this very model it is loaded instead. Another model there is kept, unless `replace`.
+    Training that was interrupted resumes from its checkpoint in `out`. `rows` takes only that many, evenly spaced.
     """
     dataset = open_dataset(data)
     kind = model_class(model, dataset.use_case) if isinstance(model, str) else model
     name = model if isinstance(model, str) else model.__name__
     if seed < 0:
         raise LocumError("The seed must not be negative.")
+    available = dataset["train"].solved_rows if "train" in dataset else 0
+    if rows is not None and not 0 < rows <= available:
+        raise LocumError(f"{dataset.folder} has {available:,} training rows. Ask for 1 to that many, not {rows:,}.")
+    rows = rows or available
     chosen = json.loads(json.dumps({**dataset.benchmark.model_settings.get(name, {}), **(settings or {})}, default=str))
     task = task_for(kind, dataset, seed, device)
+    if out is not None:  # named after the recipe, so that no other training can take it up
+        checkpoint = f"checkpoint-{digest(name, chosen, seed, dataset.id, rows)}.safetensors"
+        task = dataclasses.replace(task, checkpoint=Path(out).expanduser() / checkpoint)
     untrained = Trained(name, build(kind, task, chosen), chosen, seed, device)
     if out is None:
-        return _fitted(untrained, dataset)
+        return _fitted(untrained, dataset, rows)
     with claim(out, KIND, RECORD) as folder:
         stored = read_record(folder / RECORD, KIND, FORMAT) if (folder / RECORD).exists() else {}
         if stored.get("complete") and not replace:
@@ -65,38 +82,51 @@ def train(
                 stored.get("settings"),
                 stored.get("seed"),
                 stored.get("training", {}).get("data"),
+                stored.get("training", {}).get("rows", rows),
             )
-            if recipe == (name, chosen, seed, dataset.id):
+            if recipe == (name, chosen, seed, dataset.id, rows):
                 return load_model(folder, dataset, device=device)
             raise LocumError(
                 f"{folder} holds a model with another name, settings, seed or dataset. "
                 "Give another folder, or --replace."
             )
-        trained = _fitted(untrained, dataset)
+        if not stored:
+            write_record(folder / RECORD, KIND, FORMAT, {"complete": False})
+        trained = _fitted(untrained, dataset, rows)
         write_record(folder / RECORD, KIND, FORMAT, {"complete": False})
         if hasattr(trained.model, "save"):
             trained.model.save(folder)
         shapes = {"inputs": task.inputs, "outputs": task.outputs}
         write_record(folder / RECORD, KIND, FORMAT, {"complete": True, **trained.record(), **shapes})
+        (folder / checkpoint).unlink(missing_ok=True)
     return trained
 
 
-def _fitted(untrained: Trained, data: Dataset) -> Trained:
-    model, benchmark = untrained.model, data.benchmark
+def digest(*recipe: Any) -> str:
+    return hashlib.sha256(json.dumps(recipe, sort_keys=True, default=str).encode()).hexdigest()[:12]
+
+
+def examples_of(data: Dataset, split: str, rows: int | None = None) -> Examples | None:
+    """A split's solved rows, or that many of them, evenly spaced."""
+    if split not in data or not (available := data[split].solved_rows):
+        return None
+    whole = Examples(data[split].solved(data.benchmark.inputs), data[split].solved(data.benchmark.outputs))
+    if rows is None or rows == available:
+        return whole
+    return Examples(*(take(fields, np.arange(rows) * available // rows) for fields in whole))
+
+
+def _fitted(untrained: Trained, data: Dataset, rows: int) -> Trained:
+    model = untrained.model
     training: dict[str, Any] = {"data": data.id}
     if hasattr(model, "fit"):
-        if "train" not in data or not data["train"].solved_rows:
+        if (examples := examples_of(data, "train", rows)) is None:
             raise LocumError(
                 f"{untrained.name} must be trained, and {data.folder} has no training rows. Give a dataset that has."
             )
-        examples = {
-            name: Examples(data[name].solved(benchmark.inputs), data[name].solved(benchmark.outputs))
-            for name in ("train", "val")
-            if name in data and data[name].solved_rows
-        }
-        start = time.perf_counter()
-        model.fit(*examples["train"], val=examples.get("val"))
-        training |= {"seconds": time.perf_counter() - start, "rows": data["train"].solved_rows}
+        val, start = examples_of(data, "val"), time.perf_counter()
+        model.fit(*examples, val=val)
+        training |= {"seconds": time.perf_counter() - start + getattr(model, "earlier_seconds", 0.0), "rows": rows}
         training |= {"parameters": getattr(model, "parameter_count", None), "history": getattr(model, "history", {})}
     return dataclasses.replace(untrained, training=training)
 

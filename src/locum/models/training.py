@@ -1,23 +1,26 @@
-"""The one training loop: Adam on a one-cycle schedule, with validation and early stopping."""
+"""The one training loop: Adam on a one-cycle schedule, with validation, early stopping and checkpoints."""
 
 import math
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
 
 import numpy as np
 import torch
-from numpy import ndarray
 from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
 from torch import Tensor, nn
 
-from locum.errors import LocumError
+from locum.models.checkpoints import Position, load_checkpoint, save_checkpoint
+from locum.models.feeds import Batch, Feed, FreshFeed
+from locum.models.trained import Diverged
 from locum.progress import progress
 from locum.settings import Settings
 
-WINDOW_BYTES, BLOCKS_PER_WINDOW = 2**28, 64
 WARM_UP = 0.1  # share of training over which the learning rate rises
-Batch = tuple[Tensor, ...]
+VALIDATED_AT_ONCE = 1024
+CHECKPOINT_SHARE = 0.02  # of the time, at most, goes to writing checkpoints
 
 
 class Training(Settings):
@@ -25,90 +28,103 @@ class Training(Settings):
     batch_size: PositiveInt = 512
     learning_rate: PositiveFloat = 3e-3  # at its peak
     weight_decay: NonNegativeFloat = 0.0
-    patience: PositiveInt = 8  # epochs without a better validation loss
+    patience: PositiveInt | None = None  # epochs without a better validation loss; else 8, or a third of those so far
     seconds: PositiveFloat | None = None  # a budget that takes the place of `epochs`; the result then varies by machine
+    checkpoint_seconds: NonNegativeFloat | None = None  # between checkpoints; else 5, or more if they are slow to write
 
 
 @dataclass
-class Feed:
-    """Shuffled batches. Rows are encoded once if they fit in a window, and else window by window in each epoch."""
+class Loop:
+    network: nn.Module
+    loss_of: Callable[[Batch], Tensor]
+    settings: Training
+    title: str
+    checkpoint: Path | None = None
+    differentiate: Callable[[Batch], Tensor] | None = None  # in autograd's place: sets each `grad`, returns the loss
 
-    rows: int
-    encode: Callable[[ndarray | slice], tuple[ndarray, ...]]
-    device: torch.device
+    def fit(self, train: Feed | FreshFeed, val: Feed | None, seed: int) -> dict[str, list[float]]:
+        """Leave the network at its best epoch, and return the losses of each. Resumes from the checkpoint, if any."""
+        self._optimiser = torch.optim.AdamW(
+            self.network.parameters(), weight_decay=self.settings.weight_decay, betas=(0.9, 0.99), fused=True
+        )
+        self._rng = np.random.default_rng(seed)
+        self._at, self._best = (
+            load_checkpoint(self.checkpoint, self.network, self._optimiser)
+            if self.checkpoint and self.checkpoint.exists()
+            else (Position(self._rng.bit_generator.state), {})
+        )
+        at, self._rng.bit_generator.state = self._at, self._at.shuffler
+        self.earlier_seconds, self._start = at.seconds, time.perf_counter() - at.seconds
+        self._plan_checkpoint(0.0)
+        with progress(self.title, 100, int(100 * at.done)) as advance:
+            while at.done < 1 and not self._is_stale():
+                done_before = at.done
+                self._train_epoch(train)
+                judged = self._close_epoch(val)
+                advance(100 * (at.done - done_before), f"epoch {at.epochs}, loss {judged:.2g}")
+        self.network.load_state_dict(self._best)
+        self.network.zero_grad()
+        self.network.eval()
+        return at.history
 
-    def __post_init__(self) -> None:
-        self._window_rows = max(1, WINDOW_BYTES // sum(part.nbytes for part in self.encode(slice(1))))
-        self._whole = self._load(slice(None)) if self.rows <= self._window_rows else None
+    def _is_stale(self) -> bool:
+        at = self._at
+        return at.done >= 0.5 and at.epochs - at.best_epoch >= (self.settings.patience or max(8, at.epochs // 3))
 
-    def _load(self, rows: ndarray | slice) -> Batch:
-        return tuple(torch.from_numpy(part).to(self.device) for part in self.encode(rows))
+    def _train_epoch(self, train: Feed | FreshFeed) -> None:
+        at, settings = self._at, self.settings
+        size = min(settings.batch_size, max(16, train.rows // 64))  # a small dataset still needs enough steps
+        total = torch.tensor(at.epoch_loss, device=train.device)
+        self.network.train()
+        for batch in islice(train.batches(size, self._rng, at.epochs), at.epoch_batches, None):
+            self._optimiser.param_groups[0]["lr"] = settings.learning_rate * _one_cycle(at.done)
+            total.add_((self.differentiate or self._autograd)(batch), alpha=len(batch[0]))
+            self._optimiser.step()
+            at.epoch_batches += 1
+            at.epoch_rows += len(batch[0])
+            at.rows_seen += len(batch[0])
+            at.seconds = time.perf_counter() - self._start
+            at.done = at.seconds / settings.seconds if settings.seconds else at.rows_seen / settings.epochs / train.rows
+            if at.done >= 1:
+                break
+            if self.checkpoint and at.seconds >= self._next_checkpoint and math.isfinite(total.item()):
+                at.epoch_loss = total.item()
+                save_checkpoint(self.checkpoint, at, self.network, self._optimiser, self._best)
+                self._plan_checkpoint(time.perf_counter() - self._start - at.seconds)
+        at.epoch_loss = total.item()
 
-    def _windows(self, rng: np.random.Generator) -> Iterator[Batch]:
-        if self._whole is not None:
-            yield self._whole
-            return
-        block = max(1, self._window_rows // BLOCKS_PER_WINDOW)
-        firsts = rng.permutation(np.arange(0, self.rows, block))
-        for chosen in np.array_split(firsts, math.ceil(len(firsts) / BLOCKS_PER_WINDOW)):
-            rows = (np.sort(chosen)[:, None] + np.arange(block)).ravel()
-            yield self._load(rows[rows < self.rows])
+    def _plan_checkpoint(self, writing_seconds: float) -> None:
+        asked = self.settings.checkpoint_seconds
+        self._next_checkpoint = self._at.seconds + (
+            max(5.0, writing_seconds / CHECKPOINT_SHARE) if asked is None else asked
+        )
 
-    def batches(self, size: int, rng: np.random.Generator) -> Iterator[Batch]:
-        for window in self._windows(rng):
-            order = torch.from_numpy(rng.permutation(len(window[0]))).to(self.device)
-            for rows in order.tensor_split(math.ceil(len(order) / size)):
-                yield tuple(part.index_select(0, rows) for part in window)
+    def _autograd(self, batch: Batch) -> Tensor:
+        loss = self.loss_of(batch)
+        self._optimiser.zero_grad()
+        loss.backward()
+        return loss.detach()
 
+    def _close_epoch(self, val: Feed | None) -> float:
+        """Record it, and keep its weights if they are the best yet. Returns the loss that it is judged by."""
+        at = self._at
+        losses = {"train": at.epoch_loss / at.epoch_rows} | ({"val": self._mean_loss(val)} if val else {})
+        if not all(map(math.isfinite, losses.values())):
+            raise Diverged(f"{self.title}: the loss is not finite ({losses}). Lower learning_rate, or check the rows.")
+        for name, value in (losses | {"seconds": time.perf_counter() - self._start}).items():
+            at.history[name].append(value)
+        judged = losses.get("val", losses["train"])
+        if at.best_loss is None or judged < at.best_loss:
+            at.best_loss, at.best_epoch = judged, at.epochs
+            self._best = {name: tensor.clone() for name, tensor in self.network.state_dict().items()}
+        at.shuffler, at.epoch_batches, at.epoch_rows, at.epoch_loss = self._rng.bit_generator.state, 0, 0, 0.0
+        return judged
 
-def fit(
-    network: nn.Module,
-    loss_of: Callable[[Batch], Tensor],
-    train: Feed,
-    val: Feed | None,
-    settings: Training,
-    seed: int,
-    title: str,
-) -> dict[str, list[float]]:
-    """Leave `network` at its best epoch, and return the losses of each."""
-    rng, start = np.random.default_rng(seed), time.perf_counter()
-    optimiser = torch.optim.AdamW(
-        network.parameters(), weight_decay=settings.weight_decay, betas=(0.9, 0.99), fused=True
-    )
-    # A small dataset still needs enough steps.
-    size = min(settings.batch_size, max(16, train.rows // 64))
-    history: dict[str, list[float]] = {"train": [], "val": [], "seconds": []}
-    best, best_epoch, best_state, seen, done = math.inf, 0, None, 0, 0.0
-    with progress(title, 100) as advance:
-        while done < 1 and (len(history["train"]) - best_epoch < settings.patience or done < 0.5):
-            network.train()
-            total, rows, done_before = torch.zeros((), device=train.device), 0, done
-            for batch in train.batches(size, rng):
-                optimiser.param_groups[0]["lr"] = settings.learning_rate * _one_cycle(done)
-                loss = loss_of(batch)
-                optimiser.zero_grad()
-                loss.backward()
-                optimiser.step()
-                total, rows, seen = total + loss.detach() * len(batch[0]), rows + len(batch[0]), seen + len(batch[0])
-                done = (
-                    (time.perf_counter() - start) / settings.seconds
-                    if settings.seconds
-                    else seen / (settings.epochs * train.rows)
-                )
-                if done >= 1:
-                    break
-            losses = {"train": total.item() / rows} | ({"val": _mean_loss(network, loss_of, val, rng)} if val else {})
-            if not all(map(math.isfinite, losses.values())):
-                raise LocumError(f"{title}: the loss is not finite ({losses}). Lower learning_rate, or check the rows.")
-            for name, value in (losses | {"seconds": time.perf_counter() - start}).items():
-                history[name].append(value)
-            if (judged := losses.get("val", losses["train"])) < best:
-                best, best_epoch = judged, len(history["train"])
-                best_state = {name: tensor.clone() for name, tensor in network.state_dict().items()}
-            advance(100 * (done - done_before), f"epoch {len(history['train'])}, loss {judged:.2g}")
-    network.load_state_dict(best_state or {})
-    network.eval()
-    return history
+    @torch.no_grad()
+    def _mean_loss(self, feed: Feed) -> float:
+        self.network.eval()
+        batches = feed.batches(VALIDATED_AT_ONCE, self._rng)
+        return sum(self.loss_of(batch).item() * len(batch[0]) for batch in batches) / feed.rows
 
 
 def _one_cycle(done: float) -> float:
@@ -117,9 +133,3 @@ def _one_cycle(done: float) -> float:
         if done < WARM_UP
         else 0.5 + 0.5 * math.cos(math.pi * (done - WARM_UP) / (1 - WARM_UP))
     )
-
-
-@torch.no_grad()
-def _mean_loss(network: nn.Module, loss_of: Callable[[Batch], Tensor], feed: Feed, rng: np.random.Generator) -> float:
-    network.eval()
-    return sum(loss_of(batch).item() * len(batch[0]) for batch in feed.batches(1024, rng)) / feed.rows

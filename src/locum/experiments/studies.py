@@ -1,0 +1,182 @@
+"""Studies: how models' results vary with the seed, the volume of data, the batch size, and online training."""
+
+import os
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from pandas import DataFrame
+
+from locum.benchmark import Benchmark, find_use_case, load_benchmark
+from locum.data.dataset import Dataset, open_dataset
+from locum.data.generation import generate
+from locum.errors import LocumError, unknown
+from locum.experiments.summary import QUESTIONS, summarise, write_summary
+from locum.experiments.trials import Trial, class_of, judged_splits, largest_batch, name_of, setting_names
+from locum.folders import PathLike, claim, write_record
+from locum.models.catalogue import built_in_models, model_class
+
+KIND, FORMAT, RECORD = "study", 1, "study.json"
+MOST_SEEDS = 1000
+Source = PathLike | Benchmark | Dataset
+
+
+class Study(NamedTuple):
+    table: DataFrame  # mean and deviation over seeds
+    trials: DataFrame  # one row per seed
+    csv: Path
+    markdown: Path
+    page: Path
+
+
+def study(
+    kind: str,
+    benchmarks: Source | Iterable[Source],
+    out: PathLike = "study",
+    *,
+    models: Iterable[str | type] | None = None,
+    seeds: int | Iterable[int] | None = None,
+    rows: int | None = None,
+    seconds: float | None = None,
+    sizes: Iterable[int] | None = None,
+    device: str = "cpu",
+    settings: Mapping[str, Any] | None = None,
+) -> Study:
+    """Train and measure each model on each benchmark or dataset. Whatever `out` already holds is not done again.
+
+    Args:
+        kind: "seeds", "volume", "batch" or "online".
+        models: Each benchmark's own list by default. A model is left out where its use case lacks it.
+        seeds: How many, or which; they seed the training, and the data stays the same. 3 for "seeds", and else 1.
+        rows: Training rows to generate; the other splits keep their proportion.
+        seconds: The training budget of each model that has a `seconds` setting.
+        sizes: Training rows for "volume" and "online", or batch sizes for "batch".
+        settings: Changes to every benchmark, such as {"model_settings.fc.layers": [64]}.
+    """
+    if kind not in QUESTIONS:
+        raise unknown("study", kind, QUESTIONS)
+    seeds = _seeds((3 if kind == "seeds" else 1) if seeds is None else seeds)
+    sizes = None if sizes is None else sorted(set(sizes))
+    if sizes is not None and (kind == "seeds" or not sizes or sizes[0] < 1):
+        raise LocumError("Sizes are for the studies volume, batch and online. Give those one or more, each above 0.")
+    if seconds is not None and not 0 < seconds < float("inf"):
+        raise LocumError(f"The training budget must be a positive number of seconds, not {seconds}.")
+    sources = [benchmarks] if isinstance(benchmarks, str | os.PathLike | Benchmark | Dataset) else list(benchmarks)
+    plans = [_planned(source, rows, settings or {}) for source in sources]
+    if not plans or len({plan.name for plan, _ in plans}) < len(plans):
+        raise LocumError("Give one or more benchmarks, each with a name of its own.")
+    chosen = _models_of([plan for plan, _ in plans], models)
+    with claim(out, KIND, RECORD) as folder:
+        write_record(folder / RECORD, KIND, FORMAT, {})
+        trials = []
+        for (plan, given), own in zip(plans, chosen, strict=True):
+            data = Dataset(given.folder) if given else generate(plan, folder / "data" / Path(plan.name).name)
+            data.benchmark = plan  # its model settings hold, not those that the rows were first made under
+            firsts = [Trial(folder, data, model, _settings(model, data, seconds), seeds[0], device) for model in own]
+            trials += [(trial, _sizes(kind, data, sizes)) for trial in firsts if _takes_part(kind, trial)]
+        if not trials:
+            raise LocumError(f"None of the models can take part in the study {kind!r}. Name one that learns, as fc.")
+        found = DataFrame(
+            finding
+            for trial, own_sizes in trials
+            for seed in seeds
+            for finding in _findings(kind, replace(trial, seed=seed), own_sizes)
+        )
+        table = summarise(found)
+        return Study(table, found, *write_summary(kind, table, found, folder, seconds))
+
+
+def _seeds(given: int | Iterable[int]) -> list[int]:
+    seeds = list(range(min(given, MOST_SEEDS + 1)) if isinstance(given, int) else dict.fromkeys(given))
+    if not 0 < len(seeds) <= MOST_SEEDS or min(seeds) < 0:
+        raise LocumError(f"A study needs 1 to {MOST_SEEDS:,} seeds, none of them negative.")
+    return seeds
+
+
+def _planned(source: Source, rows: int | None, settings: Mapping[str, Any]) -> tuple[Benchmark, Dataset | None]:
+    if isinstance(source, Benchmark) or not (isinstance(source, Dataset) or Path(source).expanduser().is_dir()):
+        plan = load_benchmark(source, settings)
+        return plan if rows is None else plan.with_rows(rows), None
+    data = open_dataset(source)
+    if rows is not None or any(key.partition(".")[0] not in ("models", "model_settings") for key in settings):
+        raise LocumError(
+            f"The rows of {data.folder} are made, so only `model_settings` can change. Give a benchmark in its place."
+        )
+    return load_benchmark(data.benchmark, settings), data
+
+
+def _models_of(plans: list[Benchmark], models: Iterable[str | type] | None) -> list[list[str | type]]:
+    """For each benchmark. A wrong name or a missing extra shows before any work is done."""
+    asked = None if models is None else list(dict.fromkeys([models] if isinstance(models, str | type) else models))
+    known = {name for plan in plans for name in built_in_models(find_use_case(plan.use_case))}
+    own = [model.__name__ for model in asked or () if isinstance(model, type)]
+    chosen = []
+    for plan in plans:
+        use_case, wanted = find_use_case(plan.use_case), plan.models if asked is None else asked
+        for name in (*map(name_of, wanted), *plan.model_settings):
+            if name not in known and name not in own:
+                raise unknown("model", name, sorted(known))
+        chosen.append([model for model in wanted if isinstance(model, type) or model in built_in_models(use_case)])
+        for model in chosen[-1]:
+            if isinstance(model, str):
+                model_class(model, use_case)
+    return chosen
+
+
+def _settings(model: str | type, data: Dataset, seconds: float | None) -> dict[str, Any]:
+    budget = {"seconds": float(seconds)} if seconds and "seconds" in setting_names(class_of(model, data)) else {}
+    return data.benchmark.model_settings.get(name_of(model), {}) | budget
+
+
+def _takes_part(kind: str, trial: Trial) -> bool:
+    """Building the model also checks its settings."""
+    return hasattr(trial.untrained(), {"volume": "fit", "online": "fit_online"}.get(kind, "predict"))
+
+
+def _sizes(kind: str, data: Dataset, given: list[int] | None) -> list[int]:
+    if kind == "seeds":
+        return []
+    if kind == "batch":
+        most = largest_batch(data)
+        sizes = given or [10**power for power in range(5) if 10**power <= most]
+    else:
+        most = data["train"].solved_rows if "train" in data else 0
+        sizes = given or sorted({max(1, most // 4**power) for power in range(4)})
+    if sizes[-1] > most:
+        what = "rows in a batch" if kind == "batch" else "training rows"
+        raise LocumError(f"{data.benchmark.name} has at most {most:,} {what} here, not {sizes[-1]:,}. Lower --sizes.")
+    return sizes
+
+
+def _findings(kind: str, trial: Trial, sizes: list[int]) -> Iterator[dict[str, Any]]:
+    about = {"benchmark": trial.data.benchmark.name, "model": name_of(trial.model), "seed": trial.seed}
+    if kind == "batch":
+        for batch, own, exact in trial.timings(sizes):
+            yield about | {"batch": batch, "seconds_per_row": own, "speed_up": exact / own}
+    elif kind == "seeds":
+        yield about | _scores(trial)
+    else:
+        for rows in sizes:
+            for online in (False, True) if kind == "online" else (False,):
+                source = {"source": "online" if online else "stored"} if kind == "online" else {}
+                yield about | source | {"rows": rows} | _scores(replace(trial, rows=rows, online=online))
+
+
+def _scores(trial: Trial) -> dict[str, Any]:
+    """The errors are those of the benchmark's first graded output; the scorecard has all the others."""
+    card, (variable, rule) = trial.scorecard(), next(iter(trial.data.benchmark.accuracy.items()))
+    errors = {
+        f"{split}_error": card["splits"][split]["accuracy"][variable].get(rule.metric)
+        for split in judged_splits(trial.data)
+    }
+    return {
+        "variable": variable,
+        "metric": rule.metric,
+        "unit": trial.data.variables[variable].unit,
+        **errors,
+        "score": card["score"],
+        "training_seconds": card["model"]["training"].get("seconds"),
+        "seconds_per_row": card["speed"]["largest"]["seconds_per_row"],
+        "speed_up": card["speed"]["largest"]["speed_up"]["exact"],
+    }

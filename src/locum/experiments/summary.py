@@ -1,0 +1,88 @@
+"""A study's numbers: mean and deviation over seeds, as CSV, as Markdown and on a page."""
+
+import math
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from pandas import DataFrame
+
+from locum.experiments.plots import study_plots
+from locum.folders import replacing, write_text
+from locum.report.page import write_page
+from locum.report.words import METRIC_NAMES, duration, figure, formatted
+from locum.spreadsheet import write_csv
+
+QUESTIONS = {
+    "seeds": "Mean and deviation over seeds",
+    "volume": "Error against the number of training rows",
+    "batch": "Speed-up against batch size",
+    "online": "Stored rows against rows that are made anew for each epoch",
+}
+KEYS = {"benchmark": "Benchmark", "model": "Model", "source": "Source", "rows": "Rows", "batch": "Batch"}
+ABOUT_ERRORS = ("variable", "metric", "unit")
+MEASURES = {
+    "test_error": "Test error",
+    "ood_error": "OOD error",
+    "score": "Score",
+    "training_seconds": "Training",
+    "seconds_per_row": "Time per row",
+    "speed_up": "Speed-up",
+}
+
+
+def summarise(trials: DataFrame) -> DataFrame:
+    """A seed without a finite result leaves no mean: leaving it out would flatter the model."""
+    measures = [name for name in MEASURES if name in trials]
+    keys = [name for name in (*KEYS, *ABOUT_ERRORS) if name in trials]
+    groups = trials.astype(dict.fromkeys(measures, float)).groupby(keys, sort=False)
+    columns = {"seeds": groups.size()}
+    for name in measures:
+        columns[name] = groups[name].agg(lambda values: values.mean(skipna=False))
+        columns[f"{name}_deviation"] = groups[name].agg(lambda values: values.std(skipna=False))
+    return DataFrame(columns).reset_index()
+
+
+def readable(table: DataFrame) -> list[list[str]]:
+    """A header, and then a line for each row."""
+    lines = [_cells(row) for row in table.to_dict("records")]
+    return [list(lines[0]), *(list(line.values()) for line in lines)]
+
+
+def _cells(row: Mapping[str, Any]) -> dict[str, str]:
+    cells = {
+        title: f"{row[key]:,}" if key in ("rows", "batch") else row[key] for key, title in KEYS.items() if key in row
+    }
+    if "metric" in row:
+        cells["Error"] = f"{METRIC_NAMES[row['metric']]} of {row['variable']}"
+    for name in (name for name in MEASURES if name in row):
+        known = [value for value in (row[name], row[f"{name}_deviation"]) if math.isfinite(value)]
+        cells[MEASURES[name]] = " ± ".join(_written(name, value, row) for value in known) or "–"
+    return cells
+
+
+def _written(name: str, value: float, row: Mapping[str, Any]) -> str:
+    if name.endswith("_error"):
+        return formatted(value, row["metric"], row["unit"])
+    return duration(value) if "seconds" in name else f"{value:.1f}" if name == "score" else figure(value)
+
+
+def write_summary(
+    kind: str, table: DataFrame, trials: DataFrame, folder: Path, seconds: float | None
+) -> tuple[Path, Path, Path]:
+    csv, markdown, page = (folder / f"{kind}.{suffix}" for suffix in ("csv", "md", "html"))
+    for path, frame in (csv, table), (folder / f"{kind}-trials.csv", trials):
+        with replacing(path) as unfinished:
+            write_csv(unfinished, frame)
+    seeds, (header, *lines) = table["seeds"].max(), readable(table)
+    note = f"Mean ± standard deviation over {seeds} seeds." if seeds > 1 else "One seed."
+    note += f" Models that take a budget trained for up to {seconds:g} s." if seconds else ""
+    note += " Speed-ups are over the exact solver."
+    rows = [
+        "| " + " | ".join(re.sub(r"[|<\[*`\\]", r"\\\g<0>", cell) for cell in line) + " |" for line in (header, *lines)
+    ]
+    write_text(markdown, "\n".join([rows[0], "|---" * len(header) + "|", *rows[1:], "", note, ""]))
+    content = {"title": QUESTIONS[kind], "note": note, "header": header, "lines": lines}
+    write_page(page, Path(__file__).with_name("study.html"), plots=study_plots(kind, table), **content)
+    return csv, markdown, page

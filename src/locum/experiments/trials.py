@@ -1,0 +1,131 @@
+"""One model, trained and measured once. Results are kept by recipe, so that a study resumes and can grow."""
+
+import time
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from locum.contracts import Examples
+from locum.data.dataset import STATUS, Dataset
+from locum.errors import LocumError
+from locum.folders import read_record, write_record
+from locum.models.catalogue import EXACT, build, model_class, task_for
+from locum.models.trained import Trained, digest, examples_of, train
+from locum.scoring.grades import JUDGED
+from locum.scoring.scorecard import Scorecard, open_scorecard
+from locum.scoring.scorer import score
+from locum.scoring.timing import LARGEST_BATCH_BYTES, _Clock
+
+TIMING, FORMAT = "timing", 1
+
+
+def name_of(model: str | type) -> str:
+    return model if isinstance(model, str) else model.__name__
+
+
+def class_of(model: str | type, data: Dataset) -> type:
+    return model_class(model, data.use_case) if isinstance(model, str) else model
+
+
+def setting_names(kind: type) -> set[str]:
+    return set(getattr(getattr(kind, "Settings", None), "model_fields", ()))
+
+
+def judged_splits(data: Dataset) -> list[str]:
+    splits = [name for name in JUDGED if name in data and data[name].solved_rows]
+    if not splits:
+        raise LocumError(f"{data.folder} has neither test nor ood rows. Give a dataset or benchmark that has.")
+    return splits
+
+
+@dataclass(frozen=True)
+class Trial:
+    folder: Path  # the study's
+    data: Dataset
+    model: str | type
+    settings: Mapping[str, Any]
+    seed: int
+    device: str
+    rows: int | None = None  # all training rows by default
+    online: bool = False
+
+    def _place(self, subfolder: str) -> Path:
+        rows = None if "train" in self.data and self.rows == self.data["train"].solved_rows else self.rows
+        recipe = digest(self.data.id, self.settings, self.device, rows, self.online)
+        return (
+            self.folder
+            / subfolder
+            / Path(self.data.benchmark.name).name
+            / f"{name_of(self.model)}-{self.seed}-{recipe}"
+        )
+
+    def untrained(self) -> Any:
+        kind = class_of(self.model, self.data)
+        task = task_for(kind, self.data, self.seed, self.device)
+        return build(kind, replace(task, checkpoint=self._online_checkpoint if self.online else None), self.settings)
+
+    @property
+    def _online_checkpoint(self) -> Path:
+        return self._place("models").with_suffix(".safetensors")
+
+    def trained(self) -> Trained:
+        if self.online:
+            return self._trained_online()
+        saved = self._place("models") if isinstance(self.model, str) else None
+        return train(
+            self.model, self.data, saved, rows=self.rows, seed=self.seed, device=self.device, settings=self.settings
+        )
+
+    def _trained_online(self) -> Trained:
+        rows = self.rows or self.data["train"].rows
+        model, parts, start = self.untrained(), _fresh_parts(self.data, rows), time.perf_counter()
+        model.fit_online(parts, rows, val=examples_of(self.data, "val"))
+        seconds = time.perf_counter() - start + getattr(model, "earlier_seconds", 0.0)
+        training = {"data": self.data.id, "seconds": seconds, "rows": rows, "history": getattr(model, "history", {})}
+        return Trained(name_of(self.model), model, self.settings, self.seed, self.device, training)
+
+    def scorecard(self) -> Scorecard:
+        path = self._place("scorecards").with_suffix(".json")
+        if not path.exists():
+            score(self.trained(), self.data, json=path, splits=judged_splits(self.data))
+            self._online_checkpoint.unlink(missing_ok=True)
+        return open_scorecard(path)
+
+    def timings(self, batches: list[int]) -> Iterator[tuple[int, float, float]]:
+        """For each batch size, its seconds per row and those of the exact solver, on the scorer's clock."""
+        split, clock = self.data[judged_splits(self.data)[0]], None
+        for batch in batches:
+            path = self._place("timings") / f"{batch}.json"
+            if not path.exists():
+                if clock is None:
+                    pool = next(split.batches({name: split.files[name] for name in self.data.benchmark.inputs}))
+                    clock, model, exact = _Clock(pool, self.data), self.trained(), train(EXACT, self.data)
+                own = clock.time(model, batch)
+                write_record(
+                    path, TIMING, FORMAT, {"own": own, EXACT: own if self.model == EXACT else clock.time(exact, batch)}
+                )
+            record = read_record(path, TIMING, FORMAT, ("own", EXACT))
+            yield batch, record["own"]["seconds_per_row"], record[EXACT]["seconds_per_row"]
+
+
+def largest_batch(data: Dataset) -> int:
+    row_bytes = sum(file.row_bytes for file in data[judged_splits(data)[0]].files.values())
+    return max(1, 8 * LARGEST_BATCH_BYTES // row_bytes)
+
+
+def _fresh_parts(data: Dataset, rows: int) -> Callable[[int], Iterator[Examples]]:
+    """Each epoch draws the training split anew, with a seed of its own."""
+    benchmark, simulator = data.benchmark, data.use_case.simulator(data.benchmark)
+
+    def parts(epoch: int) -> Iterator[Examples]:
+        for first in range(0, rows, simulator.part_rows):
+            part = range(first, min(first + simulator.part_rows, rows))
+            fields = simulator.make_part("train", part, (data.manifest.seed or 0) + epoch).fields
+            solved = fields[STATUS] == 0 if STATUS in fields else slice(None)
+            inputs, targets = ({name: fields[name][solved] for name in names} for names in roles)
+            if len(inputs[benchmark.inputs[0]]):
+                yield Examples(inputs, targets)
+
+    roles = benchmark.inputs, benchmark.outputs
+    return parts

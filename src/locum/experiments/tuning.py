@@ -1,0 +1,143 @@
+"""Search for a model's settings with Optuna. Only the `train` and `val` splits are ever read."""
+
+import json
+import math
+import shutil
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+from statistics import geometric_mean
+from typing import Any, NamedTuple
+
+from pandas import DataFrame
+
+from locum.data.dataset import Dataset, open_dataset
+from locum.errors import LocumError, listed, missing_extra
+from locum.experiments.space import Space, search_space, suggest
+from locum.experiments.trials import Trial, class_of, name_of
+from locum.folders import PathLike, claim, read_record, replacing, write_record
+from locum.models.trained import Diverged, Trained, train
+from locum.scoring.predictions import from_model
+from locum.scoring.splits import score_split
+from locum.spreadsheet import write_csv
+
+KIND, FORMAT, RECORD = "search", 1, "search.json"
+
+
+class Tuning(NamedTuple):
+    settings: dict[str, Any]  # the best
+    error: float
+    trials: DataFrame  # the first has the settings that the model would have had without a search
+    model: Path | None  # the best one's folder, if it is built in
+
+
+def tune(
+    model: str | type,
+    data: PathLike | Dataset,
+    out: PathLike,
+    *,
+    trials: int = 20,
+    search: Mapping[str, Any] | None = None,
+    seed: int = 0,
+    device: str = "cpu",
+    settings: Mapping[str, Any] | None = None,
+) -> Tuning:
+    """Train until `out` holds this many trials, and keep the model whose validation error is least.
+
+    `search` gives each setting a list of choices, or a range as (low, high) or "low..high". `settings` stay fixed.
+    """
+    try:
+        import optuna
+    except ModuleNotFoundError as error:
+        raise missing_extra("Tuning", "tune") from error
+    dataset, fixed = open_dataset(data), dict(settings or {})
+    if "val" not in dataset or not dataset["val"].solved_rows:
+        raise LocumError(f"Tuning is judged on the val split, and {dataset.folder} has none. Give a dataset that has.")
+    if trials < 1 or not 0 <= seed < 2**31:
+        raise LocumError("There must be at least one trial, and the seed must be from 0 to 2³¹ - 1.")
+    space = search_space(class_of(model, dataset), search, fixed)
+    base = Trial(Path(out), dataset, model, fixed, seed, device)
+    for name, values in space.items():  # a wrong setting shows before any work is done
+        for value in values:
+            replace(base, settings=fixed | {name: value}).untrained()
+    recipe = {"model": name_of(model), "data": dataset.id, "seed": seed, "settings": fixed, "search": space}
+    with claim(out, KIND, RECORD) as folder:
+        _check_recipe(folder / RECORD, json.loads(json.dumps(recipe, default=str)))
+        optuna.logging.set_verbosity(optuna.logging.WARNING)
+        return _Search(optuna, replace(base, folder=folder), space).run(trials)
+
+
+def _check_recipe(path: Path, recipe: dict[str, Any]) -> None:
+    if not path.exists():
+        write_record(path, KIND, FORMAT, recipe)
+    stored = read_record(path, KIND, FORMAT)
+    if changed := [key for key in recipe if stored.get(key) != recipe[key]]:
+        raise LocumError(f"{path.parent} holds a search with other {listed(changed)}. Give another folder.")
+
+
+class _Search:
+    def __init__(self, optuna: Any, base: Trial, space: Space) -> None:
+        self._optuna, self._base, self._space = optuna, base, space
+        path, journal = str(base.folder / "optuna.jsonl"), optuna.storages.journal
+        for leftover in base.folder.glob("optuna.jsonl.lock*"):  # of a killed run; our own lock guards the folder
+            leftover.unlink()
+        storage = journal.JournalStorage(journal.JournalFileBackend(path, journal.JournalFileOpenLock(path)))
+        self._study = optuna.create_study(storage=storage, study_name="locum", load_if_exists=True)
+
+    def run(self, trials: int) -> Tuning:
+        study = self._study
+        while (number := sum(trial.state.is_finished() for trial in study.trials)) < trials:
+            settings = self._settings(number)
+            try:
+                error = _validation_error(self._train(number, settings), self._base.data)
+            except Diverged:
+                error = math.inf
+            study.tell(number, error)
+            for trial in study.trials:
+                if trial.number != study.best_trial.number:
+                    shutil.rmtree(self._folder(trial.number), ignore_errors=True)
+            self._write_table()
+        best = study.best_trial
+        if not math.isfinite(best.value):
+            raise LocumError(f"No trial in {self._base.folder} gave finite errors. Search lower learning rates.")
+        saved = self._folder(best.number) if isinstance(self._base.model, str) else None
+        return Tuning(dict(self._base.settings) | best.user_attrs["settings"], best.value, self._write_table(), saved)
+
+    def _settings(self, number: int) -> dict[str, Any]:
+        """Each trial has its own seed, and one that was cut short is taken up again: interruptions change nothing."""
+        study = self._study
+        study.sampler = self._optuna.samplers.TPESampler(seed=self._base.seed + number, n_startup_trials=6)
+        is_begun = number < len(study.trials)
+        trial = self._optuna.Trial(study, number) if is_begun else study.ask()
+        chosen = suggest(trial, self._space) if number else {}
+        trial.set_user_attr("settings", chosen)
+        return dict(self._base.settings) | chosen
+
+    def _folder(self, number: int) -> Path:
+        return self._base.folder / "models" / str(number)
+
+    def _train(self, number: int, settings: dict[str, Any]) -> Trained:
+        base = self._base
+        saved = self._folder(number) if isinstance(base.model, str) else None
+        return train(base.model, base.data, saved, seed=base.seed, device=base.device, settings=settings)
+
+    def _write_table(self) -> DataFrame:
+        finished = [trial for trial in self._study.trials if trial.state.is_finished()]
+        rows = [{"trial": trial.number, "val_error": trial.value, **trial.user_attrs["settings"]} for trial in finished]
+        table = DataFrame(rows, dtype=object).astype({"trial": int, "val_error": float})
+        with replacing(self._base.folder / "trials.csv") as unfinished:
+            write_csv(unfinished, table)
+        return table
+
+
+def _validation_error(model: Trained, data: Dataset) -> float:
+    """The geometric mean of the graded errors, each as a multiple of its threshold for the top grade."""
+    accuracy = score_split(data, data["val"], from_model(model, data, data["val"]), lambda *_: None)["accuracy"]
+    errors = [
+        accuracy[name][rule.metric] / (rule.great or 1)
+        for name, rule in data.benchmark.accuracy.items()
+        if rule.metric in accuracy[name]
+    ]
+    if not errors or not all(map(math.isfinite, errors)):
+        return math.inf
+    return geometric_mean(max(error, 1e-12) for error in errors)
