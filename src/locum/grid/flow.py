@@ -66,6 +66,11 @@ class Flow(Mapping[str, ndarray]):
         return self._detail[:, 2]
 
     @property
+    def mismatch_mva(self) -> ndarray:
+        """The largest that is left at any bus."""
+        return self._detail[:, 3]
+
+    @property
     def worst_bus(self) -> ndarray:
         """The id of the bus furthest from balance in a diverged row, or else of a bus that is cut off; or -1."""
         return self._bus_id[self._detail[:, 1].astype(int)]

@@ -42,7 +42,8 @@ class Grid:
         return Grid, (self.network,)
 
     @cached_property
-    def _solver(self) -> Solver:
+    def solver(self) -> Solver:
+        """Prepared on first use."""
         return Solver(self.network, self._inputs)
 
     def solve(
@@ -56,6 +57,7 @@ class Grid:
         distributed_slack: bool | ArrayLike = False,
         main_island: bool = False,
         tolerance: float = 1e-8,
+        shortcut: tuple[int, float] | None = None,
         dtype: DTypeLike = np.float64,
         threads: int | None = None,
         **named: ArrayLike | None,
@@ -71,6 +73,7 @@ class Grid:
             distributed_slack: Share the imbalance by these weights, one per generator; if true, by base output.
             main_island: Solve what remains of a row that falls apart, instead of marking it islanded.
             tolerance: The largest power mismatch at any bus, in per unit.
+            shortcut: A number of rough steps, and the mismatch in MVA beyond which a row is solved exactly after all.
             dtype: float64 or float32, for the outputs only.
             threads: All cores by default. The result does not depend on it.
         """
@@ -79,8 +82,14 @@ class Grid:
         if precision not in _PRECISIONS or not tolerance > 0 or (threads is not None and threads < 1):
             raise LocumError("dtype must be float32 or float64, and tolerance and threads must be positive.")
         weights = NO_WEIGHTS if distributed_slack is False else self._slack_weights(distributed_slack)
-        method = Method(bool(dc), False, float(tolerance), bool(main_island), bool(reactive_limits), weights)
-        return self._solver.solve(
+        method = Method(bool(dc), False, 0, float(tolerance), bool(main_island), bool(reactive_limits), weights)
+        if shortcut is not None:
+            if dc or reactive_limits or len(weights) or shortcut[0] < 1 or not shortcut[1] >= 0:
+                raise LocumError(
+                    "A shortcut takes at least one step, without dc, reactive limits or a distributed slack."
+                )
+            method = method._replace(rough_steps=int(shortcut[0]), tolerance=float(shortcut[1] / self.network.base_mva))
+        return self.solver.solve(
             *self._inputs.tables({**inputs, **named} if inputs else named), names, method, precision, threads
         )
 

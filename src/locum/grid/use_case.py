@@ -21,6 +21,8 @@ class GridUseCase:
     models: Mapping[str, str] = {
         "exact": "locum.grid.models.solvers:Exact",
         "dc": "locum.grid.models.solvers:DirectCurrent",
+        "shortcut": "locum.grid.models.shortcut:Shortcut",
+        "gnn": "locum.grid.models.gnn:GraphNetwork",
         "leapnet": "locum.grid.models.leapnet:LeapNet",
     }
 

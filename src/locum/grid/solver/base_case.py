@@ -6,11 +6,11 @@ import numpy as np
 from numpy import ndarray
 
 from locum.grid.network import Network
-from locum.grid.solver.block import Block, Injections, Method, Predictor, Results, Start, Switches, allocate
+from locum.grid.solver.block import Block, Injections, Predictor, Results, Start, Switches, allocate
 from locum.grid.solver.circuit import Circuit
 from locum.grid.solver.lanes import first_lane
-from locum.grid.solver.marshal import NO_CHANGES, NO_WEIGHTS, NOT_GIVEN, output_table
-from locum.grid.solver.outputs import OUTPUTS
+from locum.grid.solver.marshal import EXACT_METHOD, NO_CHANGES, NOT_GIVEN, output_table
+from locum.grid.solver.outputs import EVERY_OUTPUT
 from locum.grid.solver.predictor import NO_PREDICTOR, prepare_predictor
 from locum.grid.solver.prepared import Prepared
 
@@ -37,9 +37,9 @@ class BaseCase:
         prepared = Prepared(self._circuit, self.start, NO_PREDICTOR, allocate(self._circuit))
         production = output_table(np.empty(len(self._circuit.units.bus)))
         out = Results(
-            production, np.where(np.array(OUTPUTS) == "prod_p", 0, -1), np.empty(1, np.int8), np.empty((1, 3))
+            production, np.where(np.array(EVERY_OUTPUT) == "prod_p", 0, -1), np.empty(1, np.int8), np.empty((1, 4))
         )
-        method = Method(False, careful, 1e-8, True, False, NO_WEIGHTS)
+        method = EXACT_METHOD._replace(careful=careful, main_island=True)
         failed = prepared.solve(self._given, Switches(*[NOT_GIVEN] * 3), NO_CHANGES, np.arange(1), method, out)
         return None if failed else prepared.block
 

@@ -17,8 +17,8 @@ from locum.grid.solver.base_case import BaseCase
 from locum.grid.solver.block import CONVERGED, DIVERGED, Injections, LineChanges, Method, Results, Switches, allocate
 from locum.grid.solver.circuit import lay_out
 from locum.grid.solver.lanes import WIDTH
-from locum.grid.solver.marshal import NO_CHANGES, NOT_GIVEN, input_table, output_table
-from locum.grid.solver.outputs import LINE_OUTPUTS, OUTPUTS
+from locum.grid.solver.marshal import EXACT_METHOD, NO_CHANGES, NO_WEIGHTS, NOT_GIVEN, input_table, output_table
+from locum.grid.solver.outputs import ADJOINT_OUTPUTS, EVERY_OUTPUT, LINE_OUTPUTS, NODE_OUTPUTS, OUTPUTS
 from locum.grid.solver.predictor import NO_PREDICTOR
 from locum.grid.solver.prepared import Prepared
 from locum.grid.solver.seating import grouping_keys
@@ -33,13 +33,16 @@ class Solver:
 
     def __init__(self, network: Network, inputs: Inputs) -> None:
         self.network, self.inputs = network, inputs
-        self.circuit, rank = lay_out(network)
+        self.circuit, self.rank = lay_out(network)
+        rank = self.rank
         lines, buses, generators = len(network.lines.r), len(network.labels.ids), len(network.generators.bus)
         self.widths = dict.fromkeys(LINE_OUTPUTS, lines) | {"vm_pu": buses, "va_deg": buses}
         self.widths |= {"prod_p": generators, "prod_q": generators, "load_v": len(network.loads.bus)}
+        self.widths |= dict.fromkeys((*NODE_OUTPUTS, *ADJOINT_OUTPUTS), 2 * len(rank))
         self._bus_id = np.full(len(rank) + 1, -1)  # of each bus in the circuit, and of "none" at the end
         self._bus_id[self.circuit.labelled[::-1]] = network.labels.ids[::-1]
         self._base = {name: input_table(inputs.base[name]) for name in INJECTIONS}
+        self._base |= dict.fromkeys(("by_angle", "by_magnitude"), input_table(NO_WEIGHTS))
         self._base_case = BaseCase(network, self.circuit, rank, Injections(**self._base))
         self._idle: dict[bool, list[Prepared]] = defaultdict(list)
         self._columns = lru_cache(64)(self._place_outputs)
@@ -54,10 +57,10 @@ class Solver:
         threads: int | None,
     ) -> Flow:
         spans, first_column, width, total = self._columns(names)
-        numbers, status, detail = np.empty(rows * total, dtype), np.empty(rows, np.int8), np.empty((rows, 3))
+        numbers, status, detail = np.empty(rows * total, dtype), np.empty(rows, np.int8), np.empty((rows, 4))
         flow, table = Flow(numbers, spans, status, detail, self._bus_id), output_table(numbers)
         if not self._base_case.is_solved:
-            method = method._replace(careful=True)
+            method = _exact(method)._replace(careful=True)
         # An output that is not wanted has a negative first column and no width, so its offset stays negative.
         if rows <= 4 * WIDTH:
             self._solve_chunk(tables, 0, method, Results(table, first_column * rows, status, detail), flow)
@@ -94,11 +97,11 @@ class Solver:
             if name not in self.widths:
                 raise unknown("output", name, OUTPUTS)
             spans[name], total = (total, self.widths[name]), total + self.widths[name]
-        first_column, width = np.array([spans.get(name, (-1, 0)) for name in OUTPUTS]).T.copy()
+        first_column, width = np.array([spans.get(name, (-1, 0)) for name in EVERY_OUTPUT]).T.copy()
         return spans, first_column, width, total
 
     def _solve_chunk(self, tables: dict[str, ndarray], first: int, method: Method, out: Results, flow: Flow) -> None:
-        given = Injections(*[input_table(tables[k]) if k in tables else self._base[k] for k in INJECTIONS])
+        given = Injections(*[input_table(tables[k]) if k in tables else self._base[k] for k in Injections._fields])
         switches = Switches(
             *[self.inputs.switch_bytes(k, tables[k], first) if k in tables else NOT_GIVEN for k in SWITCHES]
         )
@@ -112,9 +115,10 @@ class Solver:
         if not self._run(predicted, given, switches, changes, rows, method, out):
             return
         self.inputs.check_numbers(tables, np.flatnonzero(out.status != CONVERGED), first)
-        diverged = rows[out.status[rows] == DIVERGED]
-        if len(diverged) and not (method.dc or method.careful):
-            self._run(predicted, given, switches, changes, diverged, method._replace(careful=True), out)
+        retries = [_exact(method)] * bool(method.rough_steps) + [_exact(method)._replace(careful=True)]
+        for retry in () if method.dc or method.careful else retries:
+            if len(diverged := rows[out.status[rows] == DIVERGED]):
+                self._run(predicted, given, switches, changes, diverged, retry, out)
         failed = first + np.flatnonzero(out.status != CONVERGED)
         for output in flow.values():
             output[failed] = np.nan
@@ -144,3 +148,7 @@ class Solver:
         charging = 0.5j * (b - base["line_b"][line])
         coefficients = two_ports(r, x, lines.shunt_or[line] + charging, lines.shunt_ex[line] + charging, tap, shift)
         return LineChanges(np.searchsorted(row, np.arange(rows + 1)), line, coefficients.ravel())
+
+
+def _exact(method: Method) -> Method:
+    return method._replace(rough_steps=0, tolerance=EXACT_METHOD.tolerance) if method.rough_steps else method

@@ -23,6 +23,8 @@ class Injections(NamedTuple):
     prod_v: Table
     load_p: Table
     load_q: Table
+    by_angle: Table  # per node, the right-hand side of a transposed solve; read only if its result is wanted
+    by_magnitude: Table
 
 
 class Switches(NamedTuple):
@@ -62,6 +64,7 @@ class Predictor(NamedTuple):
 class Method(NamedTuple):
     dc: bool
     careful: bool  # from a DC start, with damped steps and fresh float64 factors for each
+    rough_steps: int  # if positive, only this many are taken, all in float32
     tolerance: float  # per unit
     main_island: bool
     reactive_limits: bool
@@ -72,7 +75,7 @@ class Results(NamedTuple):
     table: Table  # every output, one after the other
     offset: ndarray  # per output, where its first row starts, counted in numbers; -1 if it is not wanted
     status: ndarray
-    detail: ndarray  # (rows, 3): iterations, worst bus, load lost
+    detail: ndarray  # (rows, 4): iterations, worst bus, load lost in MW, largest mismatch in MVA
 
 
 class Seats(NamedTuple):
@@ -162,7 +165,7 @@ def allocate(circuit: Circuit) -> Block:
     """With room for the worst case, most of which is never touched."""
     nodes, lines, positions = 2 * len(circuit.kv), len(circuit.switching.base_closed), len(circuit.switching.base)
     pattern = room_for_splits(circuit.filled)
-    slots, patches, widest = len(pattern.column), 16 * lines, max(positions, len(circuit.labelled))
+    slots, patches, widest = len(pattern.column), 16 * lines, max(positions, nodes, len(circuit.labelled))
 
     def jacobian(dtype: type) -> Jacobian:
         matrix = circuit.ac._replace(value=circuit.ac.value.astype(dtype, copy=False))

@@ -54,3 +54,9 @@ minus_product = _by_entry(
         total[1] - a[0] * b[1].real - a[1] * b[1].imag,
     ),
 )
+apply_transposed = _by_entry(
+    lambda entry, x: entry * x,
+    lambda entry, x: pair(
+        entry[0].real * x.real + entry[0].imag * x.imag, entry[1].real * x.real + entry[1].imag * x.imag
+    ),
+)

@@ -9,8 +9,8 @@ from collections.abc import Callable
 from numpy import ndarray
 
 from locum.compiled import inline, step
-from locum.grid.solver.arithmetic import Value
-from locum.grid.solver.blocks import apply, invert, minus_product, product, read, write
+from locum.grid.solver.arithmetic import Value, add
+from locum.grid.solver.blocks import apply, apply_transposed, invert, minus_product, product, read, write
 from locum.grid.solver.lanes import load, opaque, store
 from locum.grid.solver.pattern import Pattern
 
@@ -75,3 +75,17 @@ def _remainder(pattern: Pattern, factors: ndarray, x: ndarray, node: int, slot: 
         total -= apply(read(factors, slot), load(x, load(pattern.column, slot)))
         slot = opaque(slot + way)
     return total
+
+
+@step
+def substitute_transposed(pattern: Pattern, factors: ndarray, x: ndarray) -> None:
+    """The same for the transposed matrix: every step of `substitute`, transposed and in reverse."""
+    for position in range(pattern.size[0]):
+        node = load(pattern.order, position)
+        for slot in range(load(pattern.diagonal, node) + 1, load(pattern.stop, node)):
+            add(x, load(pattern.column, slot), -apply_transposed(read(factors, slot), load(x, node)))
+    for position in range(pattern.size[0] - 1, -1, -1):
+        node = load(pattern.order, position)
+        store(x, node, apply_transposed(read(factors, load(pattern.diagonal, node)), load(x, node)))
+        for slot in range(load(pattern.start, node), load(pattern.diagonal, node)):
+            add(x, load(pattern.column, slot), -apply_transposed(read(factors, slot), load(x, node)))

@@ -1,9 +1,12 @@
 """The main loop: fill the lanes with rows, solve the block, write its results, and repeat."""
 
+import math
+
 from numpy import ndarray
 
 from locum.compiled import inline, merged, step
 from locum.grid.solver import controls, islands, newton, outputs, seating
+from locum.grid.solver.adjoint import write_for_gradients
 from locum.grid.solver.arithmetic import squared
 from locum.grid.solver.block import (
     CONVERGED,
@@ -22,7 +25,7 @@ from locum.grid.solver.block import (
 from locum.grid.solver.circuit import Circuit
 from locum.grid.solver.dc import solve_dc, start_from_dc
 from locum.grid.solver.injections import inject, start_from_base
-from locum.grid.solver.lanes import WIDTH, bits, lane_numbers, like, load
+from locum.grid.solver.lanes import WIDTH, bits, lane_numbers, like, load, sqrt, store
 from locum.grid.solver.patches import change_lines, fit_pattern, patch
 from locum.grid.solver.pattern import Pattern
 from locum.grid.solver.predictor import predict
@@ -56,7 +59,7 @@ def solve_rows(
         count = seating.seat(switching, circuit.branches, units.at, switches, row, seats.busbar, lane, search.changed)
         if not islands.is_surely_whole(switching, units, seats, lane, search, count):
             cut_off = islands.first_cut_off(switching, circuit.branches, units, seats, lane, search)
-        out.detail[row, 0], out.detail[row, 1], out.detail[row, 2] = 0, cut_off, 0.0
+        out.detail[row, 0], out.detail[row, 1], out.detail[row, 2], out.detail[row, 3] = 0, cut_off, 0.0, math.nan
         if cut_off >= 0:
             out.detail[row, 2] = islands.shed(switching, units, seats, lane, given.load_p, row)
         if cut_off < 0 or (method.main_island and _has_slack(seats.slack, lane)):
@@ -68,8 +71,10 @@ def solve_rows(
         if lane == WIDTH or (lane > 0 and k == len(rows) - 1):
             if lane < WIDTH:
                 seating.repeat_first(seats, lane)
-            converged, steps = _solve_block(circuit, start, predictor, block, given, changes, method, out)
+            converged, error, steps = _solve_block(circuit, start, predictor, block, given, changes, method, out)
             solved += _record(block.pattern, block.nodes, block.careful.x, seats.row, lane, converged, steps, out)
+            for seated in range(lane):
+                out.detail[seats.row[0, seated], 3] = error[0, seated]
             lane = 0
             seating.vacate(switching, units.slacks, seats, lane)
     return len(rows) - solved
@@ -93,8 +98,8 @@ def _solve_block(
     changes: LineChanges,
     method: Method,
     out: Results,
-) -> tuple[int, int]:
-    """Returns the lanes that converged, as bits, and the number of steps taken."""
+) -> tuple[int, ndarray, int]:
+    """Returns the lanes that converged, as bits, their largest mismatches in MVA, and the number of steps taken."""
     seats, pattern, patches, nodes, shares = block.seats, block.pattern, block.patches, block.nodes, block.controls
     branches, units, closed, weights = (
         circuit.branches,
@@ -112,10 +117,11 @@ def _solve_block(
         shortfall = controls.expected_shortfall(pattern, nodes, 0.0 if method.dc else start.losses)
         sharing = controls.distribute(pattern, nodes, shares, shortfall)
 
-    steps, converged = 0, lane_numbers() < 0
+    steps, converged, error = 0, lane_numbers() < 0, like(nodes.power, 0.0)
     if method.dc or method.careful:
         patch(branches, closed, seats, patches, DC)
-        converged = solve_dc(circuit.dc, patches, pattern, start.angle, nodes, block.dc) <= DC_TOLERANCE**2
+        error = solve_dc(circuit.dc, patches, pattern, start.angle, nodes, block.dc)
+        converged = error <= DC_TOLERANCE**2
     if not method.dc:
         patch(branches, closed, seats, patches, AC)
         keep_power = len(weights) > 0 or method.reactive_limits or outputs.wants(out, outputs.PROD_P, 2)
@@ -123,18 +129,24 @@ def _solve_block(
         predicted = not method.careful and len(predictor.factors) > 0 and pattern.size[0] == len(circuit.kv)
         if method.careful:
             start_from_dc(start, pattern, nodes)
-            converged, steps = newton.solve_ac(problem, block.careful, predicted)
+            converged, error, steps = newton.solve_ac(problem, block.careful, predicted)
+        elif method.rough_steps:
+            start_from_base(start, pattern, nodes, block.fast.voltage)
+            error = newton.take_rough_steps(block.fast, patches, pattern, nodes, method.rough_steps)
+            converged, steps = error <= method.tolerance**2, method.rough_steps
         else:
             if predicted:
                 predict(predictor, branches, start, seats, patches, pattern, nodes, block.fast)
             else:
                 start_from_base(start, pattern, nodes, nodes.voltage)
-            converged, steps = newton.solve_ac(problem, block.fast, predicted)
+            converged, error, steps = newton.solve_ac(problem, block.fast, predicted)
         lowest = outputs.to_polar(pattern, seats.alive, nodes, out)
         converged &= lowest > (COLLAPSED_PU if method.careful else DOUBTFUL_PU) ** 2
 
     overturned = outputs.write_outputs(circuit, block, method, given.prod_p, out)
-    return bits(converged if method.careful else converged & ~overturned), steps
+    write_for_gradients(circuit, block, given, out)
+    store(block.columns[0], 0, sqrt(error) * circuit.base_mva)
+    return bits(converged if method.careful else converged & ~overturned), block.columns[0], steps
 
 
 @step

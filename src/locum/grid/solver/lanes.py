@@ -32,9 +32,9 @@ Mask = Lanes(types.boolean)
 
 
 def empty(items: int, dtype: type) -> np.ndarray:
-    """A zeroed work array whose items start on cache lines. Pages that are never touched cost nothing."""
+    """A work array whose items start on cache lines. Pages that are never touched cost nothing."""
     size = items * WIDTH * np.dtype(dtype).itemsize
-    raw = np.zeros(size + 64, np.uint8)
+    raw = np.empty(size + 64, np.uint8)
     start = -raw.ctypes.data % 64
     return raw[start : start + size].view(dtype).reshape(items, WIDTH)
 

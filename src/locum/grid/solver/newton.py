@@ -65,11 +65,15 @@ _eliminate = eliminator(_jacobian)
 
 
 @step
-def factorise(jacobian: Jacobian, patches: Patches, pattern: Pattern, nodes: Nodes) -> None:
-    """At the present voltages, whose mismatch is in `jacobian.x`."""
+def round_voltages(pattern: Pattern, nodes: Nodes, voltage: ndarray) -> None:
     for position in range(pattern.size[0]):
         node = load(pattern.order, position)
-        store(jacobian.voltage, node, load(nodes.voltage, node))
+        store(voltage, node, load(nodes.voltage, node))
+
+
+@step
+def factorise(jacobian: Jacobian, patches: Patches, pattern: Pattern, nodes: Nodes) -> None:
+    """At `jacobian.voltage`, whose mismatch is in `jacobian.x`."""
     for position in range(pattern.size[0]):
         node = load(pattern.order, position)
         own, power = load(jacobian.voltage, node), like(jacobian.x, load(nodes.target, node)) - load(jacobian.x, node)
@@ -115,15 +119,15 @@ def damp(pattern: Pattern, matrix: Matrix, steps: ndarray) -> None:
 
 
 @step
-def solve_ac(problem: tuple, jacobian: Jacobian, predicted: bool) -> tuple[Value, int]:
-    """Returns the lanes that converged, and the number of steps. Lanes that are `sharing` distribute their slack.
+def solve_ac(problem: tuple, jacobian: Jacobian, predicted: bool) -> tuple[Value, Value, int]:
+    """Returns the lanes that converged, their errors, and the steps taken. Those `sharing` distribute their slack.
 
     Unless the voltages were `predicted` there is at least one step, which leaves factors behind.
     """
     matrix, patches, pattern, nodes, controls, alive, sharing, method, keep_power = problem
     goal, steps, is_factored = method.tolerance**2, 0, False
     converged = hopeful = lane_numbers() >= 0
-    last_excess = last_raise = like(nodes.power, 0.0)
+    error, last_excess, last_raise = like(jacobian.x, 0.0), like(nodes.power, 0.0), like(nodes.power, 0.0)
     for _ in range(MOST_ROUNDS):
         error = mismatch(matrix, patches, pattern, nodes, nodes.voltage, jacobian.x, keep_power)
         gain, best, idle = error * 0.0, error, error * 0.0
@@ -135,6 +139,7 @@ def solve_ac(problem: tuple, jacobian: Jacobian, predicted: bool) -> tuple[Value
             for _ in range(STEPS_WORTH_A_FACTORISATION):
                 expected *= gain
             if method.careful or not is_factored or bits(pending & (expected > goal)):
+                round_voltages(pattern, nodes, jacobian.voltage)
                 factorise(jacobian, patches, pattern, nodes)
                 is_factored = True
             substitute(pattern, jacobian.factors, jacobian.x)
@@ -160,4 +165,19 @@ def solve_ac(problem: tuple, jacobian: Jacobian, predicted: bool) -> tuple[Value
         if not (method.reactive_limits and pin_reactive_power(pattern, nodes, controls, converged, method.tolerance)):
             break
         is_factored, last_raise, converged = False, last_raise * 0.0, converged & ~converged
-    return converged, steps
+    return converged, like(nodes.power, error), steps
+
+
+@step
+def take_rough_steps(jacobian: Jacobian, patches: Patches, pattern: Pattern, nodes: Nodes, steps: int) -> Value:
+    """From `jacobian.voltage`, on one factorisation and wholly in its precision. Returns the error that is left."""
+    error = mismatch(jacobian.matrix, patches, pattern, nodes, jacobian.voltage, jacobian.x, False)
+    factorise(jacobian, patches, pattern, nodes)
+    for taken in range(steps):
+        substitute(pattern, jacobian.factors, jacobian.x)
+        advance(pattern, jacobian.voltage, jacobian.x)
+        error = mismatch(jacobian.matrix, patches, pattern, nodes, jacobian.voltage, jacobian.x, taken == steps - 1)
+    for position in range(pattern.size[0]):
+        node = load(pattern.order, position)
+        store(nodes.voltage, node, load(jacobian.voltage, node))
+    return like(nodes.power, error)

@@ -18,6 +18,9 @@ from locum.grid.solver.two_ports import COEFFICIENTS, DC
 
 LINE_OUTPUTS = ("a_or", "a_ex", "p_or", "p_ex", "q_or", "q_ex", "v_or", "v_ex", "theta_or", "theta_ex", "loading")
 OUTPUTS = (*LINE_OUTPUTS, "vm_pu", "va_deg", "prod_p", "prod_q", "load_v")
+# For gradients only. Their columns are nodes.
+NODE_OUTPUTS, ADJOINT_OUTPUTS = ("node_magnitude", "node_angle", "node_free_p", "node_free_q"), ("by_p", "by_q")
+EVERY_OUTPUT, NODE_STATE, ADJOINT = (*OUTPUTS, *NODE_OUTPUTS, *ADJOINT_OUTPUTS), 16, 20
 A, P, Q, V, THETA, LOADING, VM, VA, PROD_P, PROD_Q, LOAD_V = 0, 2, 4, 6, 8, 10, 11, 12, 13, 14, 15
 
 
@@ -38,7 +41,7 @@ def _write(out: Results, output: int, width: int, seats: Seats, lanes: ndarray) 
 @step
 def to_polar(pattern: Pattern, alive: ndarray, nodes: Nodes, out: Results) -> Value:
     """Magnitudes and angles, if an output needs them. Returns the square of the lowest magnitude."""
-    with_angles = wants(out, THETA, 2) or wants(out, VA, 1)
+    with_angles = wants(out, THETA, 2) or wants(out, VA, 1) or wants(out, NODE_STATE, 1)
     with_magnitudes = with_angles or wants(out, V, 2) or wants(out, VM, 1) or wants(out, LOAD_V, 1)
     lowest = like(nodes.magnitude, 1.0)
     for position in range(pattern.size[0]):

@@ -57,7 +57,7 @@ def room_for_splits(filled: Matrix) -> Pattern:
     later = np.bincount(row[filled.column > row], minlength=buses)
     nodes, slots, updates = 2 * buses, 4 * len(row), 2 * int(((2 * later + 1) ** 2).sum())
     sizes = nodes, 1, nodes, nodes, nodes, slots, slots, slots + 2, updates, updates, nodes
-    return Pattern(*(np.zeros(size, np.uint32) for size in sizes))
+    return Pattern(*(np.empty(size, np.uint32) for size in sizes))
 
 
 @step
@@ -66,7 +66,7 @@ def expand(filled: Matrix, matrix: Matrix, busbars: ndarray, pattern: Pattern) -
 
     A second busbar follows its first and has the same neighbours, so it causes no other fill.
     """
-    n, size, slot = len(busbars), 0, 0
+    n, size, slot, pattern.first_update[0] = len(busbars), 0, 0, 0
     for bus in range(n):
         for side in range(busbars[bus]):
             node = bus + n * side

@@ -1,0 +1,152 @@
+"""A power flow that torch can differentiate.
+
+The kernel solves it. By the implicit function theorem, the voltages then move with anything else as
+J⁻¹ times the change in the mismatch. So torch differentiates the mismatch and the flows, and the kernel
+supplies the one transposed solve between them.
+"""
+
+import math
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from numpy import ndarray
+from torch import Tensor
+
+from locum.grid.grid import Grid
+from locum.grid.inputs import INJECTIONS, LINE_PARAMETERS, SWITCHES
+from locum.grid.solver.marshal import EXACT_METHOD
+from locum.grid.solver.outputs import ADJOINT_OUTPUTS, NODE_OUTPUTS
+
+
+class TorchFlow(dict[str, Tensor]):
+    """Outputs by name, in float64. A row that failed holds NaN, and adds nothing to any gradient."""
+
+    converged: Tensor
+
+
+class _Placed(NamedTuple):
+    """(rows, elements): each element's node, and whether it is connected."""
+
+    node: Tensor
+    is_on: Tensor
+
+
+class _ZeroStep(torch.autograd.Function):
+    """Newton's step at the solution: zero, with the derivative J⁻¹."""
+
+    @staticmethod
+    def forward(context: Any, lack_p: Tensor, lack_q: Tensor, transposed_solve: Any) -> tuple[Tensor, Tensor]:
+        context.transposed_solve = transposed_solve
+        return torch.zeros_like(lack_p), torch.zeros_like(lack_q)
+
+    @staticmethod
+    @torch.autograd.function.once_differentiable
+    def backward(context: Any, by_angle: Tensor, by_magnitude: Tensor) -> tuple[Tensor, Tensor, None]:
+        by_p, by_q = context.transposed_solve(by_angle.numpy(), by_magnitude.numpy())
+        return torch.from_numpy(by_p), torch.from_numpy(by_q), None
+
+
+def power_flow(grid: Grid, inputs: Mapping[str, Any] | None = None, /, **named: Any) -> TorchFlow:
+    """As `grid.solve`, with gradients for injections and line parameters. It runs on the CPU."""
+    given = {name: values for name, values in {**(inputs or {}), **named}.items() if values is not None}
+    solver, network = grid.solver, grid.network
+    arrays = {
+        name: values.detach().cpu().numpy().copy() if isinstance(values, Tensor) else values
+        for name, values in given.items()
+    }
+    tables, rows = solver.inputs.tables(arrays)
+
+    def solve(names: tuple[str, ...], **more: ndarray) -> Any:
+        return solver.solve(tables | more, rows, names, EXACT_METHOD, np.dtype(float), None)
+
+    def transposed_solve(by_angle: ndarray, by_magnitude: ndarray) -> list[ndarray]:
+        flow = solve(ADJOINT_OUTPUTS, by_angle=by_angle, by_magnitude=by_magnitude)
+        return [np.where(flow.converged[:, None], values, 0.0) for values in flow.values()]
+
+    state = solve(NODE_OUTPUTS)
+    converged = torch.from_numpy(state.converged)
+    size, angle, free_p, free_q = (torch.from_numpy(np.nan_to_num(values)) for values in state.values())
+    own = {name: _tensor(given.get(name, grid.base[name])).expand(rows, -1) for name in (*INJECTIONS, *LINE_PARAMETERS)}
+    origin, end, generator, load = _placed(grid, tables, rows)
+    generators, kv = network.generators, _tensor(np.tile(solver.circuit.kv, 2))
+
+    # Of several generators that regulate a node, the last one sets its magnitude.
+    holders = (
+        torch.arange(len(generators.bus))
+        .expand(rows, -1)
+        .where(generator.is_on & torch.tensor(generators.regulates), -1)
+    )
+    holder = torch.full(size.shape, -1).scatter_reduce(1, generator.node, holders, "amax")
+    size = torch.where(holder >= 0, own["prod_v"].gather(1, holder.clamp(0)) / kv, size)
+
+    admittances = _admittances(grid, own, origin.is_on)
+    supply = torch.complex(
+        own["prod_p"], _tensor(np.where(generators.regulates, 0, generators.q_mvar)).expand(rows, -1)
+    )
+    demand, shunt = torch.complex(own["load_p"], own["load_q"]), np.zeros(len(kv), complex)
+    shunt[solver.rank] = network.buses.shunt_mw - 1j * network.buses.shunt_mvar
+
+    def balance(voltage: Tensor) -> tuple[Tensor, list[Tensor], list[Tensor]]:
+        """Each node's lack of power in MVA, and the voltage and current at each end of the lines, in per unit."""
+        ends = [voltage.gather(1, side.node) * side.is_on for side in (origin, end)]
+        currents = [admittances[2 * k] * ends[0] + admittances[2 * k + 1] * ends[1] for k in range(2)]
+        lack = -torch.from_numpy(shunt) * (voltage * voltage.conj())
+        flows = [-network.base_mva * v * i.conj() for v, i in zip(ends, currents, strict=True)]
+        for placed, power in zip((generator, load, origin, end), (supply, -demand, *flows), strict=True):
+            lack = lack.scatter_add(1, placed.node, power * placed.is_on)
+        return lack, ends, currents
+
+    lack = balance(size * torch.exp(1j * angle))[0] / network.base_mva
+    turn, stretch = _ZeroStep.apply(lack.real * free_p, lack.imag * free_q, transposed_solve)
+    size, angle = size * (1 + stretch), angle + turn
+    _, ends, currents = balance(size * torch.exp(1j * angle))
+
+    outputs = {}
+    for suffix, side, voltage, current in zip(("or", "ex"), (origin, end), ends, currents, strict=True):
+        power = network.base_mva * voltage * current.conj()
+        outputs[f"a_{suffix}"] = current.abs() * 1000 * network.base_mva / (math.sqrt(3) * kv[side.node])
+        outputs[f"p_{suffix}"], outputs[f"q_{suffix}"] = power.real, power.imag
+        outputs[f"v_{suffix}"] = (size * kv).gather(1, side.node) * side.is_on
+        outputs[f"theta_{suffix}"] = angle.gather(1, side.node).rad2deg() * side.is_on
+    first = torch.from_numpy(solver.circuit.labelled.astype(int))
+    shown = torch.where(size[:, first] > 0, first, first + len(kv) // 2)
+    is_live = size.gather(1, shown) > 0
+    outputs["vm_pu"], outputs["va_deg"] = (
+        values.gather(1, shown).where(is_live, math.nan) for values in (size, angle.rad2deg())
+    )
+    flow = TorchFlow({name: values.where(converged[:, None], math.nan) for name, values in outputs.items()})
+    flow.converged = converged
+    return flow
+
+
+def _tensor(values: Any) -> Tensor:
+    return values.to("cpu", torch.float64) if isinstance(values, Tensor) else torch.tensor(np.asarray(values, float))
+
+
+def _admittances(grid: Grid, own: Mapping[str, Tensor], closed: Tensor) -> list[Tensor]:
+    """The four coefficients of `two_ports`, in torch."""
+    lines, charging = grid.network.lines, 0.5j * (own["line_b"] - _tensor(grid.base["line_b"]))
+    series = 1 / torch.complex(own["line_r"], own["line_x"]).where(closed, 1)
+    ratio = torch.polar(own["line_tap"], own["line_shift_deg"].deg2rad())
+    at_origin, at_end = (series + torch.tensor(shunt) + charging for shunt in (lines.shunt_or, lines.shunt_ex))
+    return [at_origin / own["line_tap"] ** 2, -series / ratio.conj(), -series / ratio, at_end]
+
+
+def _placed(grid: Grid, tables: Mapping[str, ndarray], rows: int) -> list[_Placed]:
+    """Line origins, line ends, generators and loads. An element is off if any input says so."""
+    network, layout = grid.network, grid.network.layout
+    topo_vect, closed, running = (tables.get(name) for name in SWITCHES)
+    busbar = np.broadcast_to(grid.base["topo_vect"] if topo_vect is None else topo_vect, (rows, len(layout.substation)))
+    node = grid.solver.rank[layout.substation] + len(network.buses.kv) * (busbar == 2)
+
+    def is_on(placed: ndarray, status: ndarray | None) -> ndarray:
+        return placed if status is None else (status != 0) & (placed | (topo_vect is None))
+
+    lines = is_on((busbar[:, layout.line_or] > 0) & (busbar[:, layout.line_ex] > 0), closed)
+    states = lines, lines, is_on(busbar[:, layout.generator] > 0, running), busbar[:, layout.load] > 0
+    positions = layout.line_or, layout.line_ex, layout.generator, layout.load
+    return [
+        _Placed(torch.tensor(node[:, at]), torch.tensor(state)) for at, state in zip(positions, states, strict=True)
+    ]
