@@ -29,7 +29,9 @@ def unit_note(result: Identification) -> str:
         return f"Coefficients are in the units of y{y} over those of x{x}."
     if result.units["system"] == "SI":
         return "Impedances are in ohms and admittances in siemens, for line-to-line kV and three-phase MW."
-    return f"Values are per unit on {result.conventions.base_mva:g} MVA. Readings with no stated unit count as per unit."
+    return (
+        f"Values are per unit on {result.conventions.base_mva:g} MVA. Readings with no stated unit count as per unit."
+    )
 
 
 def summary(result: Identification) -> str:

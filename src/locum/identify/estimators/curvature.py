@@ -4,6 +4,7 @@ import numpy as np
 from numpy import ndarray
 
 from locum.errors import listed
+from locum.identify.algebra import serial_inflation
 from locum.identify.estimate import Finding
 
 MOST_PAIRED = 30  # inputs whose products are all tried
@@ -23,11 +24,11 @@ def curved_outputs(x: ndarray, y: ndarray, residual: ndarray, degree: int, least
     if x.shape[1] <= MOST_PAIRED:
         a, b = np.triu_indices(x.shape[1], 1)
         probes.append(polynomials[1][:, a] * polynomials[1][:, b])
-    curved = np.zeros(y.shape[1], bool)
+    curved, level = np.zeros(y.shape[1], bool), 6 * np.sqrt(serial_inflation(x, residual))
     for probe in probes:
         total = abs(probe.T @ scaled)
         # Self-normalised, since noise that passes through a curve varies in size.
-        curved |= ((total > 6 * np.sqrt(probe.T**2 @ scaled**2)) & (total > relevant * len(x))).any(axis=0)
+        curved |= ((total > level * np.sqrt(probe.T**2 @ scaled**2)) & (total > relevant * len(x))).any(axis=0)
     return curved
 
 

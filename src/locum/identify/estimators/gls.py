@@ -13,6 +13,7 @@ import numpy as np
 from numpy import ndarray
 
 from locum.identify.algebra import adjoint, correlation, eliminate, inverse
+from locum.identify.estimate import TOLERANCE
 from locum.identify.estimators.regression import FOLLOWER, Directions, Regression
 from locum.identify.knowledge import Knowledge
 
@@ -194,8 +195,8 @@ class GroupFit:
         variance = abs(np.einsum("ij,ji->i", self.covariance @ normal, self.covariance))
         return self.unknowns.spread(np.sqrt(self.design.regression.rows * variance), self.slopes.shape)
 
-    def omission_bias(self) -> ndarray:
-        """The most that each coefficient moves, if any one entry that was set to zero is not zero.
+    def omission_bias(self) -> tuple[ndarray, ndarray]:
+        """How far each coefficient moves if an entry that was set to zero is not: one that the data hint at, or any.
 
         Only entries in the same column, of outputs that share a hidden node, can move it much.
         """
@@ -205,15 +206,19 @@ class GroupFit:
         least = np.sort(strength, axis=None)[-min(strength.size, 4 * int(present.sum()) + 100)]
         absent = self._unknowns(strength >= max(least, 1e-4))
         if not len(absent.row) or not present.any():
-            return np.zeros(present.shape)
+            return np.zeros(present.shape), np.zeros(present.shape)
         cross = self.metric.normal(self.unknowns, absent)
         effect, own = self.covariance @ cross, self.metric.diagonal(absent)
         std_error = np.maximum(own - np.einsum("ij,ij->j", cross.conj(), effect).real, 1e-12 * own) ** -0.5
         # Where exact equations do not pin an entry down, a hidden node's bias may have cancelled it.
         alone = self.design.regression.std_error[self.outputs][absent.row, absent.column]
         loose = np.minimum(std_error / alone, 1) ** 2 * self.beside_hidden[absent.row]
-        size = (self.design.level + 2) * std_error + loose
-        return self.unknowns.spread((abs(effect) * size).max(axis=1), present.shape)
+        score = abs(absent.gather(self.metric.gradient(self.slopes - self.coefficients))) * std_error
+        unseen = (self.design.level + 2) * std_error
+        # Even without a hint, a coefficient must exceed what one unseen entry could have put in its place.
+        sizes = np.where(score > 2, (score + 1) * std_error, TOLERANCE * unseen), unseen + loose
+        hinted, possible = (self.unknowns.spread((abs(effect) * size).max(axis=1), present.shape) for size in sizes)
+        return hinted, possible
 
     @cached_property
     def beside_hidden(self) -> ndarray:

@@ -46,13 +46,13 @@ def latent_gls(measurements: Measurements, knowledge: Knowledge, curved: ndarray
     else:  # the faintest residual bounds the noise
         shrinkage = regression.shrinkage(knowledge.noise or min(d.level[0] for d in directions))
 
-    parts = np.zeros((4, *candidates.shape))
+    parts = np.zeros((5, *candidates.shape))
     coefficients, beside_hidden = np.zeros_like(regression.slopes), np.zeros(len(own), bool)
     for group, own_directions in zip(groups, directions, strict=True):
         fit = GroupFit(design, group, own_directions, candidates[group])
         coefficients[group], beside_hidden[group] = fit.coefficients, fit.beside_hidden
-        parts[:, group] = fit.std_error, fit.hidden_bias(), fit.omission_bias(), fit.scores * np.sqrt(fit.clean_excess)
-    std_error, hidden_bias, omission_bias, scores = parts
+        parts[:, group] = fit.std_error, fit.hidden_bias(), *fit.omission_bias(), fit.scores * np.sqrt(fit.clean_excess)
+    std_error, hidden_bias, hinted_bias, omission_bias, scores = parts
 
     # An equation that the fit leaves far from its data contradicts the model, or what the user declared.
     strained = (scores > 2 * design.level) & (
@@ -61,7 +61,7 @@ def latent_gls(measurements: Measurements, knowledge: Knowledge, curved: ndarray
     contradicted = strained.any(axis=1)
     doubt = regression.doubt_about_independence(x, coefficients[np.arange(inputs) != own[:, None]].any())
     margin = TOLERANCE * abs(coefficients) - 3 * std_error - shrinkage
-    trust = np.where((margin > hidden_bias) | ((margin > 0) & (doubt is None)), CONDITIONAL, UNRELIABLE)
+    trust = np.where(margin > hinted_bias + hidden_bias * (doubt is not None), CONDITIONAL, UNRELIABLE)
     trust[margin > 2 * std_error + hidden_bias + omission_bias] = CERTAIN
     trust[contradicted | curved] = UNRELIABLE
 

@@ -45,7 +45,7 @@ def fit_feeder(measurements: Measurements, knowledge: Knowledge, substation: int
         mesh = meshed.meshed_lines(lines, response, known, forbidden)
         costs = [meshed.information_cost(fit.misfit, len(fit.ends), response) for fit in (lines, mesh)]
         # Faint loops also soak up the bias from unmetered loads, so a mesh must settle the matter or come close.
-        settles = mesh.excess < 1.8 or mesh.misfit < lines.misfit / 2
+        settles = mesh.misfit < lines.misfit * (0.85 if mesh.excess < 1.8 else 0.4)
         if radial is False or disobeys or (settles and costs[1] < costs[0] - 5):
             lines, loop = mesh, 0.0
             notes.append(f"A mesh leaves {mesh.excess:.3g} times{', and has the stated lines' * bool(disobeys)}.")
@@ -80,7 +80,7 @@ def _pairs(flags: ndarray, own: ndarray) -> ndarray:
 def _doubt(lines: Lines, response: Response, loop: float) -> Finding | None:
     """A reason to trust no line."""
     length = (lines.fitted * np.conj(response.typical) / abs(response.typical)).real
-    if lines.excess > MOST_EXCESS or loop > LOOP + 1:
+    if response.strain(lines.excess) > MOST_EXCESS or loop > LOOP + 1:
         why = (
             f"the model leaves {lines.excess:.3g} times the misfit that noise would: the grid has a loop, regulator or "
             "second source that it lacks, a line was switched, or unmetered loads follow metered ones"

@@ -17,6 +17,8 @@ from locum.identify.estimators.regression import require_rows
 from locum.identify.measurements import Measurements
 
 FILTER_ORDER = 26  # spans a day of hourly readings
+RESOLUTION = 0.002  # of a line: finer than this, the model's own approximations show
+USUAL_ROWS = 6400
 MOST_INSTRUMENTED = 500  # buses; the instruments make the moments four times as costly
 
 
@@ -29,6 +31,7 @@ class Response:
     impedance: ndarray  # columns of the others are zero
     covariance: ndarray  # of the residual voltages
     gram: ndarray  # of the currents, as far as they vary on their own; zero for the others
+    rows: int
     systematic: float  # a relative error that more rows would not reduce
     voltage: ndarray  # means, at all metered buses
     current: ndarray
@@ -53,6 +56,10 @@ class Response:
         """The impedance between the substation and a typical loaded bus."""
         own, weights = self.impedance.diagonal(), self.current_information / self.covariance.diagonal().real
         return complex(np.median(abs(own[self.loaded])) * np.exp(1j * np.angle(own @ weights)))
+
+    def strain(self, excess: float) -> float:
+        """A misfit's excess as a record of usual length would show it, since a longer one reveals any faint bias."""
+        return 1 + (excess - 1) * min(1, USUAL_ROWS / self.rows)
 
     def misfit(self, model: ndarray) -> float:
         error = self.impedance - model
@@ -138,10 +145,16 @@ def measure_response(measurements: Measurements, substation: int) -> Response:
         - head[:, controls] @ (by_control[some] - slopes[some] @ by_control[i]).T
     )
     covariance *= serial_inflation(head[:, metered], residual)
+    line = np.median(abs(slopes[place, np.arange(m)])) / np.sqrt(n)
+    covariance[np.diag_indices(n)] += (RESOLUTION * line) ** 2 * np.median(information.diagonal().real)
     mean_voltage, mean_current = sums[0] / measurements.rows, np.zeros(n + 1, complex)
     mean_current[own] = sums[1] * sign / measurements.rows
     systematic = 0.0 if free.mean() > 0.9 else float(abs(mean_voltage / mean_voltage[substation] - 1).max()) / 4
-    return Response(others, loaded, impedance, covariance, full, systematic, mean_voltage, mean_current)
+    if systematic:  # that error has the shape of the response itself
+        covariance += systematic**2 / m * slopes @ information @ adjoint(slopes)
+    return Response(
+        others, loaded, impedance, covariance, full, measurements.rows, systematic, mean_voltage, mean_current
+    )
 
 
 def _filtered(block: ndarray, taps: ndarray) -> ndarray:

@@ -6,6 +6,7 @@ physo does the search, with no free constants: each expression gets a scale and 
 import contextlib
 import copy
 import io
+import multiprocessing
 import warnings
 from typing import Any
 
@@ -53,7 +54,8 @@ def _search(x: ndarray, y: ndarray, seed: int) -> list[Any]:
         values = values - values.mean()
         return values * (values @ target) / (values @ values + 1e-30)
 
-    state = np.random.get_state()  # physo draws from both global generators, and talks a lot
+    # physo draws from both global generators, changes how processes start, and talks a lot.
+    state, start_method = np.random.get_state(), multiprocessing.get_start_method(allow_none=True)
     with seeded(seed), contextlib.redirect_stdout(io.StringIO()), warnings.catch_warnings(action="ignore"):
         import physo
         from physo.learn.monitoring import RunLogger, RunVisualiser
@@ -82,6 +84,7 @@ def _search(x: ndarray, y: ndarray, seed: int) -> list[Any]:
             )
         finally:
             np.random.set_state(state)
+            multiprocessing.set_start_method(start_method, force=True)
     front = list(log.get_pareto_front()[1])
     for program in front:
         program.candidate_wrapper = lambda expression, inputs: expression(inputs)

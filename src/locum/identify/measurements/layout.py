@@ -116,16 +116,7 @@ def _renamed(blocks: Iterable[pd.DataFrame], conventions: Conventions) -> Iterat
             if len(set(names)) < len(names):
                 twins = pd.Index(names)[pd.Index(names).duplicated()]
                 raise LocumError(f"Several columns are named {twins[0]!r}. Rename or remove one.")
-            if units := _row_of_units(block, names):
-                names = [f"{name} [{units[name]}]" if name in units else name for name in names]
-                block = block.iloc[1:]
         yield block.set_axis(names, axis=1, copy=False)
-
-
-def _row_of_units(block: pd.DataFrame, names: list[str]) -> dict[str, str]:
-    cells = {name: cell for name, cell in zip(names, block.iloc[0], strict=True) if channel_of(name)}
-    worded = all(isinstance(cell, str) and not any(map(str.isdigit, cell[:2])) for cell in cells.values())
-    return {name: cell.strip("[]() ") for name, cell in cells.items()} if worded else {}
 
 
 def _pivoted(table: pd.DataFrame, conventions: Conventions) -> pd.DataFrame:

@@ -111,6 +111,7 @@ class Problem:
     observed: ndarray
     bases: tuple[str, ...] = LINEAR
     symmetric: bool | None = None
+    feeder: Feeder | None = None
 
     def rows(self, which: ndarray | slice) -> "Problem":
         return replace(self, x=self.x[which], y=self.y[which])
@@ -238,7 +239,7 @@ def feeder_problem(feeder: Feeder, profiles: ndarray | None, setting: Setting, r
     size = _noisy(abs(voltage), setting, rng)
     voltage = size * np.exp(1j * (np.angle(voltage) + 10 ** (-setting.snr_db / 20) * rng.standard_normal(size.shape)))
     power = _noisy(power.real, setting, rng) + 1j * _noisy(power.imag, setting, rng)
-    return Problem(voltage, (power / voltage).conj(), truth, seen)
+    return Problem(voltage, (power / voltage).conj(), truth, seen, feeder=feeder)
 
 
 def _power_flow(impedance: ndarray, power: ndarray) -> ndarray:

@@ -1,0 +1,156 @@
+from collections import Counter
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from locum import LocumError
+from locum.identify import identify
+from locum.identify.algebra import laplacian, ntve
+from locum.identify.feeder import response, search
+from locum.identify.measurements import read_measurements
+from locum.identify.study.audit import audit
+from locum.identify.study.systems import Setting, draw, drawn_feeder, feeder_problem, matpower_case
+
+
+def voltages(admittance, demand):
+    """The power flow by plain iteration, with 1 pu at bus 0."""
+    voltage = np.ones(len(demand), complex)
+    for _ in range(60):
+        voltage[1:] = 1 - np.linalg.solve(admittance[1:, 1:], (demand / voltage)[1:].conj())
+    return voltage
+
+
+def what_if_errors(grid, buses, admittance, demand):
+    """For a new load at each metered bus, the relative error of the changes in voltage."""
+    errors, base = [], grid.solve()["vm_pu"][0, : len(buses)]
+    for bus in buses[1:]:
+        added = grid.load_names == f"load_{bus + 1}"
+        ours = grid.solve(load_p=grid.base["load_p"] + 0.05 * added, load_q=grid.base["load_q"] + 0.02 * added)
+        extra = (0.05 + 0.02j) * (np.arange(len(demand)) == bus)
+        true = (abs(voltages(admittance, demand + extra)) - abs(voltages(admittance, demand)))[buses]
+        errors.append(np.linalg.norm(ours["vm_pu"][0, : len(buses)] - base - true) / np.linalg.norm(true))
+    return np.array(errors)
+
+
+def test_the_85_bus_feeder_is_recovered(sources):
+    problems = [draw("grid-load", seed, Setting(rows=6400), sources) for seed in range(3)]
+    results = [identify(problem.x, problem.y) for problem in problems]
+    counts = sum(map(audit, results, problems), Counter())
+
+    assert np.median([ntve(r.matrix, p.truth) for r, p in zip(results, problems, strict=True)]) < 3
+    assert counts["lines found"] >= 0.98 * counts["lines"] < 1.3 * counts["conditional lines"]
+    assert counts["conditional wrong"] + counts["conditional lines wrong"] + counts["certain"] == 0
+
+
+def test_a_mesh_is_told_from_a_tree(sources):
+    meshed = replace(sources, feeder=matpower_case("case33bw"), close_ties=True)
+    problem = draw("grid-load", 0, Setting(rows=4000), meshed)
+    result = identify(problem.x, problem.y)
+
+    assert result.method == "latent-mesh"
+    assert ntve(result.matrix, problem.truth) < 3
+    assert audit(result, problem)["conditional wrong"] == 0
+    assert not identify(problem.x, problem.y, method="latent-tree").estimate.trust.any()
+
+
+@pytest.mark.parametrize(
+    "setting",
+    [{"idle_ends": True}, {"snr_db": 70}, {"jitter": 0.02}, {"rows": 300}, {"observability": 1, "snr_db": 400}],
+)
+def test_labels_keep_their_promise(sources, setting):
+    counts = Counter()
+    for rng in map(np.random.default_rng, range(6)):
+        problem = feeder_problem(drawn_feeder(25, rng), sources.profiles, Setting(**{"rows": 2000} | setting), rng)
+        counts += audit(identify(problem.x, problem.y), problem)
+
+    assert counts["conditional wrong"] <= 0.01 * counts["conditional"]
+    assert counts["conditional lines wrong"] <= 0.01 * counts["conditional lines"]
+    assert counts["lines found"] > 0.8 * counts["lines"]
+
+
+def test_loads_with_fixed_power_factors_and_panels_are_enough(feeder):
+    rng, grid = np.random.default_rng(0), feeder.feeder
+    admittance = laplacian(24, grid.ends, grid.admittance)
+    demand = grid.demand * rng.uniform(-0.8, 1, (1500, 24))
+    voltage = np.ones((1500, 24), complex)
+    for _ in range(30):
+        voltage[:, 1:] = 1 - (demand / voltage)[:, 1:].conj() @ np.linalg.inv(admittance[1:, 1:])
+    result = identify(voltage[:, feeder.observed], (voltage @ admittance)[:, feeder.observed])
+    counts = audit(result, feeder)
+
+    assert ntve(result.matrix, feeder.truth) < 4
+    assert counts["conditional lines"] > 0 == counts["conditional lines wrong"] + counts["conditional wrong"]
+
+
+def test_meter_offsets_do_no_harm(feeder):
+    offsets = np.random.default_rng(0).normal(0, 1e-3, (2, feeder.x.shape[1]))
+    assert ntve(identify(feeder.x + offsets[0] + 1j * offsets[1], feeder.y).matrix, feeder.truth) < 3
+
+
+def test_the_substation_may_be_any_column_and_count_either_way(feeder, feeder_result):
+    order = np.roll(np.arange(feeder.x.shape[1]), 3)
+    current = feeder.y * np.where(feeder.observed == 0, -1, 1)
+    result = identify(feeder.x[:, order], current[:, order])
+    np.testing.assert_allclose(result.matrix, feeder_result.matrix[np.ix_(order, order)], rtol=0.02)
+
+
+def test_what_cannot_be_identified_is_refused(feeder, sources):
+    alike = feeder_problem(
+        feeder.feeder, sources.profiles[:, :2], Setting(rows=1000, jitter=0), np.random.default_rng(0)
+    )
+    for problem, options, message in (
+        (alike, {}, "only move together"),
+        (feeder, {"method": "latent-gls"}, "would trust wrong"),
+        (feeder, {"substation": 4}, "does not supply"),
+        (feeder, {"substation": "north"}, "Unknown substation"),
+        (replace(feeder, x=feeder.x[:, 1:], y=feeder.y[:, 1:]), {}, "does not supply"),
+    ):
+        with pytest.raises(LocumError, match=message):
+            identify(problem.x, problem.y, **options)
+
+
+def test_a_forbidden_line_is_left_out(feeder, feeder_result):
+    a, b = np.argwhere(np.triu(feeder_result.matrix, 1))[-1]
+    assert identify(feeder.x, feeder.y, forbidden=[(a + 1, b + 1)]).matrix[a, b] == 0
+
+
+def test_each_moves_gain_equals_a_refit(feeder, monkeypatch):
+    monkeypatch.setattr(search.Scorer, "penalty", lambda *_: 0)
+    fit = search.search_tree(response.measure_response(read_measurements(feeder.x, feeder.y), 0))
+    moves = fit.moves(reach=4, least=-np.inf)[::7]
+    refitted = [search.TreeFit(fit.scorer, fit.tree.moved([(m.subtree, m.steps[-1][1])])).cost for m in moves]
+    np.testing.assert_allclose([move.gain for move in moves], fit.cost - np.array(refitted), rtol=1e-3, atol=0.05)
+
+
+def test_the_shortcuts_for_large_feeders_stay_close(feeder, monkeypatch):
+    monkeypatch.setattr(search, "WINDOW", 18)
+    monkeypatch.setattr(response, "MOST_INSTRUMENTED", 5)
+    monkeypatch.setattr("locum.identify.feeder.lines.MOST_CORRELATED", 5)
+    result = identify(feeder.x, feeder.y)
+    counts = audit(result, feeder)
+
+    assert ntve(result.matrix, feeder.truth) < 4
+    assert (counts["lines found"], counts["conditional wrong"]) == (counts["lines"], 0)
+
+
+def test_the_recovered_grid_answers_what_if_like_the_true_one(feeder, feeder_result):
+    grid, true = feeder_result.grid(), feeder.feeder
+    level = (feeder.x[:, 0] * feeder.y[:, 0].conj()).mean().real / true.demand.sum().real
+    errors = what_if_errors(grid, feeder.observed, laplacian(24, true.ends, true.admittance), level * true.demand)
+
+    np.testing.assert_allclose(grid.solve()["vm_pu"][0, : len(feeder.observed)], abs(feeder.x.mean(axis=0)), atol=1e-6)
+    assert errors.max() < 0.05
+
+
+def test_the_example_feeder(shared, sources):
+    folder = shared / "reference" / "identify" / "example_feeder"
+    result, true = identify(folder / "measurements.csv"), sources.grid
+    level = pd.read_csv(folder / "measurements.csv")["p_1"].mean() / true.demand.sum().real / 1.05  # less the losses
+    buses = np.array(result.inputs, int) - 1
+    errors = what_if_errors(result.grid(), buses, laplacian(85, true.ends, true.admittance), level * true.demand)
+    print("what-if errors", errors.round(4))
+
+    assert set(result.lines["metered_buses_below"]) == set(pd.read_csv(folder / "lines.csv")["metered_buses_below"])
+    assert errors.max() < 0.05
