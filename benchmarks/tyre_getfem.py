@@ -34,7 +34,9 @@ class Wheel:
         dofs = self.quadratic.basic_dof_from_cvid()[0].reshape(-1, 6, 2)
         self.dofs = np.empty((len(self.points), 2), int)
         self.dofs[cells[:, [0, 3, 1, 5, 4, 2]]] = dofs
-        self.rim = self.points[np.unique(arrays["rim_edges"][:, :2])]
+        rim = self.points[np.unique(arrays["rim_edges"][:, :2])]
+        self.centre = np.linalg.lstsq(np.c_[2 * rim, np.ones(len(rim))], (rim**2).sum(1), rcond=None)[0][:2]
+        self.rim_radius = np.linalg.norm(rim - self.centre, axis=1).mean()
 
         self.model = model = gf.Model("real")
         model.add_fem_variable("u", self.quadratic)
@@ -56,10 +58,10 @@ class Wheel:
 
 def static(path: str, force: float, young: float, poisson: float, friction: float, tolerance: float) -> Wheel:
     wheel = Wheel(path, friction, tolerance)
-    model, rim_radius = wheel.model, np.linalg.norm(wheel.rim - wheel.rim.mean(0), axis=1).mean()
+    model = wheel.model
     model.add_initialized_data("E", young)
     model.add_initialized_data("nu", poisson)
-    model.add_initialized_data("load", force / (2 * np.pi * rim_radius))
+    model.add_initialized_data("load", force / (2 * np.pi * wheel.rim_radius))
     model.add_isotropic_linearized_elasticity_pstress_brick(wheel.rule, "u", "E", "nu")
     model.add_variable("sink", 1)
     weak = "-hold.Test_u + ([0, 1] * sink - u).Test_hold + (hold(2) + load + 1e-6 * sink) * Test_sink"
@@ -70,7 +72,7 @@ def static(path: str, force: float, young: float, poisson: float, friction: floa
 
 def rolling(path: str, time: list[float], tolerance: float, **given: float) -> Wheel:
     wheel = Wheel(path, given["friction"], tolerance)
-    model, centre, drop = wheel.model, wheel.rim.mean(0), given["drop"]
+    model, centre, drop = wheel.model, wheel.centre, given["drop"]
     model.add_initialized_data("c", [given["c1"], given["c2"]])
     model.add_finite_strain_elasticity_brick(wheel.rule, "Incompressible_Mooney_Rivlin", "u", "c")
     if given["bulk"]:

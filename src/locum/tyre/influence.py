@@ -8,11 +8,12 @@ from numpy import ndarray
 from scipy import sparse
 from scipy.sparse.linalg import SuperLU, splu
 
+from locum.errors import LocumError
 from locum.tyre.boundary import Boundary
 from locum.tyre.mesh import Mesh
 
 TABLE_KNOTS = 10  # Chebyshev points on 0 <= poisson <= 0.5; between them the error is about 1e-11
-MOST_TABLE_BYTES = 2e9
+MOST_BYTES = 2e9  # of one response, and of the table
 MOST_KEPT = 4
 
 _ANGLES = (np.arange(TABLE_KNOTS) + 0.5) * np.pi / TABLE_KNOTS
@@ -42,6 +43,13 @@ class Influence:
 
     def __init__(self, mesh: Mesh, boundary: Boundary) -> None:
         self._mesh, self._boundary = mesh, boundary
+        self._bytes = 2 * len(boundary.vertices) * mesh.points.nbytes
+        if self._bytes > MOST_BYTES:
+            raise LocumError(
+                f"{len(mesh.points):,} nodes with {len(boundary.vertices):,} contact vertices need "
+                f"{self._bytes / 1e9:.1f} GB for the static wheel, over its limit of {MOST_BYTES / 1e9:.0f} GB. "
+                "Tag as 'contact' only the edges that can touch, or coarsen the mesh."
+            )
         dx, dy = (derivative @ mesh.basis for derivative in mesh.derivatives)
         area = sparse.diags_array(mesh.weights.ravel())
         xx, xy, yy = ((left.T @ area @ right).tocsr() for left, right in ((dx, dx), (dx, dy), (dy, dy)))
@@ -66,7 +74,7 @@ class Influence:
                 self.tabulate()
 
     def tabulate(self) -> None:
-        if self._table is None and TABLE_KNOTS * self._loads.shape[1] * self._mesh.points.nbytes <= MOST_TABLE_BYTES:
+        if self._table is None and TABLE_KNOTS * self._bytes <= MOST_BYTES:
             self._table = Response(*map(np.array, zip(*map(self._response, _KNOTS), strict=True)))
 
     def is_tabulated(self, poisson: Any) -> Any:

@@ -42,8 +42,8 @@ def to_arrays(mesh: Mesh) -> dict[str, Any]:
 
 
 def from_arrays(arrays: Mapping[str, ndarray]) -> Mesh:
-    tables = (arrays[name].astype(np.int64) for name in ("cells", "rim_edges", "contact_edges"))
-    return Mesh(arrays["points"], *tables, file_nodes=int(arrays["file_nodes"]))  # type: ignore[misc]
+    cells, rim, contact = (arrays[name].astype(np.int64) for name in ("cells", "rim_edges", "contact_edges"))
+    return Mesh(arrays["points"], cells, rim, contact, int(arrays["file_nodes"]))
 
 
 def _read_file(path: Path) -> Any:

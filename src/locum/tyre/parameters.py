@@ -6,7 +6,6 @@ import numpy as np
 from numpy import ndarray
 
 from locum.errors import LocumError
-from locum.tyre.materials import MooneyRivlin
 from locum.tyre.mesh import Mesh
 
 MOST_BYTES = 16e9  # of one call's displacements
@@ -75,8 +74,8 @@ def columns(**given: Any) -> dict[str, ndarray]:
     return {name: value if name in lengths else value.repeat(rows) for name, value in values.items()}
 
 
-def check_rolling(mesh: Mesh, material: MooneyRivlin, drop: float) -> None:
-    if material.c1 + material.c2 <= 0:
+def check_rolling(mesh: Mesh, c1: float, c2: float, drop: float) -> None:
+    if c1 + c2 <= 0:
         raise LocumError("c1 and c2 are both 0, which leaves no stiffness in shear. Make one of them positive.")
     room = mesh.hub.centre[1] - mesh.hub.radius - mesh.ground
     if drop >= room - 1e-9 * mesh.radius:

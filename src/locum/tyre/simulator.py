@@ -2,7 +2,7 @@
 
 import hashlib
 from collections import Counter
-from functools import cache
+from functools import lru_cache
 
 import numpy as np
 from numpy import ndarray
@@ -28,10 +28,10 @@ def latin_hypercube(count: int, dimensions: int, rng: np.random.Generator) -> nd
 
 class TyreSimulator:
     def __init__(self, benchmark: Benchmark) -> None:
-        self._splits = benchmark.splits
+        self._splits = {str(name): split for name, split in benchmark.splits.items()}
         self.origin = origin_of(benchmark)
         self._tyre = tyre = self.origin.system
-        self._plan = cache(self._draw)
+        self._plan = lru_cache(len(SPLITS))(self._draw)
         samplings = [split.sampling for split in benchmark.splits.values()]
         self.part_rows = max(1, PART_BYTES // tyre.mesh.points.nbytes)
         if journeys := [own.steps[1] - own.steps[0] for own in samplings if tyre.rolls and self._in_journeys(own)]:
@@ -101,7 +101,8 @@ def _check_split(rows: int, sampling: Sampling, tyre: Tyre, inputs: list[str]) -
     if rows > MOST_ROWS:
         raise LocumError(f"{rows:,} rows are too many for one hypercube. Ask for at most {MOST_ROWS:,}.")
     if sampling.steps:
-        check_rolling(tyre.mesh, tyre.material({}), np.max(sampling.spans.get("drop", tyre.constants["drop"])))
+        deepest = np.max(sampling.spans.get("drop", tyre.constants["drop"]))
+        check_rolling(tyre.mesh, tyre.constants["c1"], tyre.constants["c2"], deepest)
         steps = sampling.steps[1] - sampling.steps[0]
         if tyre.constants["incremental"] and not _has_ranges(sampling) and rows > steps:
             raise LocumError(

@@ -85,7 +85,7 @@ class StaticWheel:
                 slope = contact.linear_solution(labels, 0 * self._offsets, np.ones(1))
             while done < len(rows):
                 trial = z[rows[first]] + np.outer(loads[done : done + LOOK_AHEAD] - loads[first], slope)
-                held = np.append((contact.labels(trial, self._offsets) == labels).all((1, 2)), False).argmin()
+                held = int(np.append((contact.labels(trial, self._offsets) == labels).all((1, 2)), False).argmin())
                 z[rows[done : done + held]] = trial[:held]
                 done += held
                 if held < len(trial):
@@ -148,7 +148,7 @@ def _inverted(mesh: Mesh, field: ndarray, runs: list[ndarray]) -> ndarray:
 
     long = [run for run in runs if len(run) > 2]
     ends = np.array([run[[0, -1]] for run in long], int).ravel()
-    cleared = (least(ends, symmetric=True) > 0).reshape(-1, 2).all(1)
+    cleared = (least(ends, symmetric=True) > 0).reshape(-1, 2).min(1)
     doubted = [run for run in runs if len(run) <= 2] + [run for run, ok in zip(long, cleared, strict=True) if not ok]
     rows = np.concatenate([np.zeros(0, int), *doubted])
     return rows[~(least(rows, symmetric=False) > 0)]

@@ -1,6 +1,7 @@
 """A tread that repeats, and the frame in which a rolling tyre hardly changes."""
 
 from math import gcd
+from typing import Any
 
 import numpy as np
 from numpy import ndarray
@@ -27,7 +28,7 @@ class Tread:
         while 2 ** len(self._doublings) < self.sectors:
             self._doublings.append(self._doublings[-1][self._doublings[-1]])
 
-    def split(self, angle: ndarray) -> tuple[ndarray, ndarray]:
+    def split(self, angle: Any) -> tuple[Any, Any]:
         """Whole sectors turned, and the phase that is left, within half a pitch of zero."""
         turns = np.rint(angle / self.pitch)
         return turns.astype(int), angle - turns * self.pitch

@@ -85,7 +85,7 @@ class HubFrame:
         turns %= self._tread.sectors
         for turn in np.unique(turns):
             nodes = self._tread.nodes(turn)
-            for row in np.flatnonzero(turns == turn):
+            for row in np.flatnonzero(turns == turn).tolist():
                 yield (
                     row,
                     nodes,

@@ -7,7 +7,8 @@ from numpy import ndarray
 from scipy.linalg import lu_factor, lu_solve
 from scipy.spatial.distance import cdist
 
-MOST_CENTRES = 2500
+MOST_CENTRES = (1, 400, 1600, 2500)  # by the number of axes that vary
+MOST_CANDIDATES = 20_000
 SMOOTHING = 1e-11  # keeps points that nearly coincide from making the system singular
 STRETCHES = (1 / 4, 4)
 
@@ -40,10 +41,28 @@ def _fitted(points: ndarray, values: ndarray, scale: ndarray) -> Interpolant:
     return Interpolant({"origin": origin, "scale": scale, "centres": centres, "weights": weights})
 
 
+def _unit_scale(points: ndarray) -> ndarray:
+    spread = np.ptp(points, axis=0)
+    return np.divide(1, spread, out=np.zeros_like(spread), where=spread > 1e-12 * abs(points).max(0))
+
+
+def spread_out(points: ndarray, rng: np.random.Generator) -> ndarray:
+    """The rows that are worth interpolating: all of a few, or else each the furthest from those before it."""
+    scale = _unit_scale(points)
+    most = MOST_CENTRES[min(int(np.count_nonzero(scale)), len(MOST_CENTRES) - 1)]
+    if len(points) <= most:
+        return np.arange(len(points))
+    candidates = rng.permutation(len(points))[:MOST_CANDIDATES]
+    scaled, nearest, chosen = points[candidates] * scale, np.full(len(candidates), np.inf), []
+    for _ in range(most):
+        chosen.append(nearest.argmax())
+        np.minimum(nearest, cdist(scaled[chosen[-1:]], scaled)[0], out=nearest)
+    return np.unique(candidates[chosen])
+
+
 def interpolant(points: ndarray, values: ndarray) -> Interpolant:
     """Of `values` [point, value]. Each axis is stretched or shrunk for as long as that helps on held-out points."""
-    spread = np.ptp(points, axis=0)
-    scale = np.divide(1, spread, out=np.zeros_like(spread), where=spread > 1e-12 * abs(points).max(0))
+    scale, spread = _unit_scale(points), np.ptp(points, axis=0)
     if np.count_nonzero(scale) > 1 and len(points) >= 20:
         held, kept = np.split(np.random.default_rng(0).permutation(len(points))[:1500], [min(300, len(points) // 5)])
 

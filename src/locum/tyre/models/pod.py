@@ -9,11 +9,11 @@ from pydantic import Field
 
 from locum.contracts import Examples, Fields, Task
 from locum.errors import LocumError
-from locum.models.scalers import count_rows, take
+from locum.models.scalers import take
 from locum.models.weights import Weights, save_weights
 from locum.settings import Settings, validated
 from locum.tyre.models.frames import HubFrame, LoadFrame
-from locum.tyre.models.interpolation import MOST_CENTRES, Interpolant, interpolant
+from locum.tyre.models.interpolation import Interpolant, interpolant, spread_out
 
 ROWS_AT_ONCE = 64
 
@@ -36,13 +36,11 @@ class Pod:
         return sum(array.size for array in self._arrays.values())
 
     def fit(self, inputs: Fields, targets: Fields, *, val: Examples | None = None) -> None:
-        """Beyond MOST_CENTRES rows, a random choice of that many is used."""
         rng, frame = np.random.default_rng(self.task.seed), self._frame
-        rows = np.sort(rng.permutation(count_rows(inputs))[:MOST_CENTRES])
-        inputs = take(inputs, rows)
-        arrays = frame.learn(inputs, targets["displacement"][rows] if "displacement" in targets else None)
+        arrays = frame.learn(inputs, targets.get("displacement"))
         frame.recall(arrays)
-        coefficients = []
+        rows = spread_out(frame.features(inputs), rng)
+        inputs, coefficients = take(inputs, rows), []
         for name in self.task.outputs:
             values = frame.enter(inputs, name, np.array(targets[name][rows], float)).reshape(len(rows), -1)
             values /= frame.size(inputs, name)[:, None]

@@ -22,6 +22,9 @@ MEASURED_ROWS = 512
 
 
 class _Network(nn.Module):
+    place: Tensor
+    inside: Tensor
+
     def __init__(self, inputs: int, widths: tuple[int, ...], activation: str, pixels: Pixels) -> None:
         super().__init__()
 
@@ -33,7 +36,8 @@ class _Network(nn.Module):
         mask[pixels.inside] = 1
         outline = nn.functional.avg_pool2d(mask.view(1, pixels.side, -1), PATCH)[0]
         place = torch.stack([*torch.meshgrid(*[torch.linspace(-1, 1, side)] * 2, indexing="ij"), outline])
-        self.place, self.inside = nn.Buffer(place), nn.Buffer(torch.from_numpy(pixels.inside))
+        self.register_buffer("place", place)
+        self.register_buffer("inside", torch.from_numpy(pixels.inside))
         self.first = layer(inputs + len(place), widths[0])
         self.down = nn.ModuleList(nn.Sequential(layer(a, b, 2), layer(b, b)) for a, b in pairwise(widths))
         self.up = nn.ModuleList(nn.ConvTranspose2d(b, a, 2, 2) for a, b in pairwise(widths))

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
-from matplotlib.colors import Normalize
+from matplotlib.colors import Normalize, PowerNorm
 
 from locum.contracts import Plot
 from locum.models.catalogue import EXACT
@@ -18,13 +18,13 @@ def _numbers(view: Mapping[str, Any], name: str) -> np.ndarray:
     return np.array(view[name], float)  # a scorecard's null becomes NaN
 
 
-def stress_scale(*outlines: Outline) -> Normalize:
-    """Up to the truth's peak."""
-    return Normalize(0, max(max(own["views"][0]["stress"]) for own in outlines) or 1)
+def stress_scale(peak: float) -> Normalize:
+    """Bent, so that the corner of a groove does not leave the rest of the tyre dark."""
+    return PowerNorm(0.7, 0, peak or 1)
 
 
 def paint(axes: Any, outline: Outline, shape: int, values: np.ndarray, **style: Any) -> Any:
-    """`values` on the deformed shape of one view. A shape that has strayed from the true hub is brought back."""
+    """`values` on the deformed shape of one view. The frame grows to hold a shape that strays."""
     radius, true = outline["radius"], _numbers(outline["views"][0], "places").reshape(-1, 2)
     places = _numbers(outline["views"][shape], "places").reshape(-1, 2)
     axes.set(aspect="equal", xlim=(-1.1 * radius, 1.1 * radius), ylim=(-0.08 * radius, 1.05 * true[:, 1].max()))
@@ -33,12 +33,9 @@ def paint(axes: Any, outline: Outline, shape: int, values: np.ndarray, **style: 
     if not (np.isfinite(places).all() and np.isfinite(values).all()):
         axes.text(0.5, 0.5, "not finite", transform=axes.transAxes, ha="center")
         return None
-    stray = places.mean(0) - true.mean(0)
-    if np.hypot(*stray) > 0.2 * radius:
-        places = places - stray
-        axes.text(
-            0.5, 0.9, f"drawn {np.hypot(*stray):.3g} mm from its place", transform=axes.transAxes, ha="center", size=8
-        )
+    (left, bottom), (right, top) = places.min(0), places.max(0)
+    axes.set_xlim(min(left, -1.1 * radius), max(right, 1.1 * radius))
+    axes.set_ylim(min(bottom, -0.08 * radius), max(top, axes.get_ylim()[1]))
     triangles = np.reshape(outline["triangles"], (-1, 3))
     return axes.tripcolor(*places.T, triangles, values, shading="gouraud", rasterized=True, **style)
 
@@ -58,7 +55,7 @@ def side_by_side(figure: Any, outlines: Mapping[str, Outline], scale: Normalize)
             figure.colorbar(shown, ax=right, shrink=0.7, label="mm", format="%.2g")
         for axes, title in zip((left, middle, right), ("Truth", name, f"Displacement error of {name}"), strict=True):
             axes.set_title(literal(title), size=10)
-    figure.colorbar(colours, ax=grid[:, :2], location="bottom", shrink=0.5, aspect=35, label=STRESS_LABEL, extend="max")
+    figure.colorbar(colours, ax=grid, location="bottom", shrink=0.6, aspect=50, label=STRESS_LABEL, extend="max")
 
 
 def tractions(panels: Sequence[Any], outlines: Mapping[str, Outline]) -> None:
@@ -85,7 +82,7 @@ def report_plots(cards: Sequence[Mapping[str, Any]]) -> list[Plot]:
     alike = {name: own for name, own in drawn.items() if own["caption"] == first["caption"]}
     outlines = {name: own for name, own in alike.items() if name != EXACT} or alike
     figure = new_figure(10.5, 0.8 + 1.85 * len(outlines))
-    side_by_side(figure, outlines, stress_scale(first))
+    side_by_side(figure, outlines, stress_scale(max(first["views"][0]["stress"])))
     about = f"One row: {first['caption']}."
     plots = [
         Plot("The deformed tyre", f"{about} Its lower half, to scale. Each error has its own colour scale.", figure)

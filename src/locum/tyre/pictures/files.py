@@ -111,7 +111,7 @@ def _stored_frames(data: Dataset, model: Any, split: str, first: int, count: int
 
 def _painter(frames: Sequence[Frame], name: str) -> Callable[[Frame], Any]:
     """Draws any of the frames, all on the same scales."""
-    scale = drawing.Normalize(0, max(frame.truth.stress.max() for frame in frames) or 1)
+    scale = drawing.stress_scale(max(frame.truth.stress.max() for frame in frames))
     known = [frame.truth.traction for frame in frames if frame.truth.traction is not None]
 
     def paint(frame: Frame) -> Any:
@@ -158,7 +158,8 @@ def _write_vtu(frame: Frame, path: Path) -> None:
     def in_space(vectors: np.ndarray) -> np.ndarray:
         return np.pad(vectors, ((0, 0), (0, 1)))
 
-    mesh, data = frame.truth.mesh, {}
+    mesh = frame.truth.mesh
+    data: dict[str, np.ndarray] = {}
     for prefix, own in zip(("", "predicted_"), (frame.truth, *frame.predicted), strict=False):
         data |= {f"{prefix}displacement": in_space(own.displacement), f"{prefix}von_mises": own.stress}
         if own.traction is not None:

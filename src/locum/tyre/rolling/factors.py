@@ -59,11 +59,11 @@ class Factors:
 
     def forward(self, x: ndarray, columns: ndarray) -> None:
         """x <- L⁻¹ x, for an x [unknown, 2] that is zero outside the reach `columns`."""
-        _forward_kernel(*self._arrays, columns, x)
+        _forward(*self._arrays, columns, x)
 
     def backward(self, x: ndarray, columns: ndarray) -> None:
         """x <- (D Lᵀ)⁻¹ x, within the reach `columns`."""
-        _backward_kernel(*self._arrays, columns, x)
+        _backward(*self._arrays, columns, x)
 
     def compliance(self, unknowns: ndarray, loads: ndarray, columns: ndarray) -> ndarray:
         """[unknown, direction, load]: how `unknowns` move under `loads` of that shape on them."""
@@ -118,7 +118,7 @@ def _factorise(
 
 
 @kernel
-def _forward_kernel(starts: ndarray, rows: ndarray, values: ndarray, columns: ndarray, x: ndarray) -> None:
+def _forward(starts: ndarray, rows: ndarray, values: ndarray, columns: ndarray, x: ndarray) -> None:
     for j in columns:
         a, b = x[j, 0], x[j, 1]
         for slot in range(starts[j] + ONE, starts[j + ONE]):
@@ -129,7 +129,7 @@ def _forward_kernel(starts: ndarray, rows: ndarray, values: ndarray, columns: nd
 
 
 @kernel
-def _backward_kernel(starts: ndarray, rows: ndarray, values: ndarray, columns: ndarray, x: ndarray) -> None:
+def _backward(starts: ndarray, rows: ndarray, values: ndarray, columns: ndarray, x: ndarray) -> None:
     for j in columns[::-1]:
         inverse = values[starts[j]]
         a, b = inverse[0] * x[j, 0] + inverse[1] * x[j, 1], inverse[2] * x[j, 0] + inverse[3] * x[j, 1]

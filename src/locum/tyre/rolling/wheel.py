@@ -16,15 +16,17 @@ from locum.tyre.materials import MooneyRivlin
 from locum.tyre.mesh import Mesh
 from locum.tyre.mesh_files import MeshSource, read_mesh
 from locum.tyre.motion import rigid_displacement
-from locum.tyre.rolling.equilibrium import Body, Equilibrium, Inverted, Pose, State
+from locum.tyre.rolling.equilibrium import Body, Equilibrium, Inverted, State
 from locum.tyre.rolling.factors import Pattern
+from locum.tyre.rolling.footprint import Pose
 from locum.tyre.solution import Solution, Status
 from locum.tyre.symmetry import Tread
 
+MOST_ANGLE = 1e6
 SLIDING_ANGLE = 1.0  # radians. Beyond it, friction without memory slides everywhere.
 FAR = 0.2  # radians; the last step is a worse guess than rest
 NEAR = 0.03  # radians; extrapolating helps
-SUSPECT = 0.75
+SUSPECT = 0.75  # of the last step's least J
 SMALLEST_STRIDE = 1 / 16
 Poses = Callable[[float, float], Pose]
 
@@ -65,7 +67,7 @@ class RollingWheel:
             raise LocumError(f"incremental must be True or False, not {incremental!r}.")
         self.material, self.incremental = MooneyRivlin(*moduli), bool(incremental)
         self.mesh = read_mesh(mesh)
-        parameters.check_rolling(self.mesh, self.material, self.drop)
+        parameters.check_rolling(self.mesh, self.material.c1, self.material.c2, self.drop)
         pattern, self.tread = _prepared(self.mesh)
         self._body = Body(self.mesh, pattern, self.material)
         self._rest = State(0 * self.mesh.arms, 0 * self.mesh.arms[self.mesh.contact.vertices])
@@ -79,6 +81,11 @@ class RollingWheel:
                 "With incremental=True each step starts from the one before, so times must rise."
             )
         angles = self.omega * time
+        if abs(angles).max(initial=0) > MOST_ANGLE:
+            raise LocumError(
+                f"time is {time.max():g}, by when the wheel has turned over {MOST_ANGLE:g} radians and rounding hides "
+                "its deformation. Give an earlier time, or a smaller omega."
+            )
         field = parameters.empty_displacement(len(time), len(mesh.points))
         traction, status = np.zeros((len(time), len(mesh.contact.vertices), 2)), np.zeros(len(time), np.int8)
         solver = Equilibrium(self._body, self.friction)

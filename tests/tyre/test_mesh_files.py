@@ -1,0 +1,121 @@
+from dataclasses import replace
+
+import meshio
+import numpy as np
+import pytest
+from tyre.wheels import as_file, ring
+
+from locum import LocumError
+from locum.tyre import RollingWheel, StaticWheel, read_mesh
+from locum.tyre.mesh_files import BUILT_IN
+
+MESH = ring()
+
+
+def displacement(source):
+    return StaticWheel(source).solve(5e6, friction=0.3)["displacement"][0]
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"binary": False},
+        {"binary": True},
+        {"names": ()},
+        {"names": ("Rim", "CONTACT"), "tags": (7, 1)},
+        {"points": np.c_[MESH.points, np.full(len(MESH.points), 5)]},
+        {"points": np.c_[MESH.points - [0, 15], np.zeros(len(MESH.points))]},
+    ],
+    ids=["text", "binary", "numbers only", "own numbers", "another plane", "around the origin"],
+)
+def test_a_gmsh_file_gives_the_same_answer_however_it_is_saved(tmp_path, options):
+    path = as_file(MESH, tmp_path / "tyre.MSH", **options)
+
+    np.testing.assert_allclose(displacement(path), displacement(MESH), rtol=0, atol=1e-9)
+
+
+@pytest.mark.parametrize("name", ["converted.vtu", "converted.vtk", "node_sets.inp", "edge_sets.inp"])
+def test_other_formats_keep_their_tags(tmp_path, name):
+    raw = meshio.read(as_file(MESH, tmp_path / "tyre.msh"), "gmsh")
+    if name == "node_sets.inp":
+        raw = meshio.Mesh(raw.points, raw.cells[1:], point_sets={"RIM": MESH.rim.nodes, "CONTACT": MESH.contact.nodes})
+    elif name == "edge_sets.inp":
+        rim, contact = np.split(np.arange(len(raw.cells[0])), 2)
+        raw = meshio.Mesh(raw.points, raw.cells, cell_sets={"rim": [rim, rim[:0]], "contact": [contact, rim[:0]]})
+    raw.write(tmp_path / name)
+    if name.endswith(".inp"):  # meshio writes a type for six-node triangles that it does not read as such
+        (tmp_path / name).write_text((tmp_path / name).read_text().replace("CPE6", "STRI65"))
+
+    np.testing.assert_allclose(displacement(tmp_path / name), displacement(MESH), rtol=0, atol=1e-9)
+
+
+def test_clockwise_and_repeated_triangles_and_a_loose_centre_point_do_no_harm(tmp_path):
+    cells = np.vstack([MESH.cells[:, [0, 2, 1, 5, 4, 3]], MESH.cells[:9]])
+    path = as_file(replace(MESH, points=np.vstack([MESH.points, [0, 15]]), cells=cells), tmp_path / "tyre.msh")
+    static, rolling = StaticWheel(path).solve(5e6, friction=0.3), RollingWheel(path, drop=0.3).solve(0.01)
+
+    np.testing.assert_allclose(static["displacement"][0, :-1], displacement(MESH), rtol=0, atol=1e-9)
+    np.testing.assert_allclose(static["displacement"][0, -1], [0, static["rim_displacement"][0]], atol=1e-12)
+    np.testing.assert_allclose(rolling.field[:, :-1], RollingWheel(MESH, drop=0.3).solve(0.01).field, atol=1e-6)
+    np.testing.assert_allclose(rolling.field[0, -1], [1.5 * 14.9, -0.3])
+
+
+def test_three_node_triangles_are_solved_as_six_and_reported_at_the_files_nodes(tmp_path):
+    fine = ring(96, 4, grading=0.6)
+    path, corners = as_file(fine, tmp_path / "linear.msh", linear=True), np.unique(fine.cells[:, :3])
+    rolled = [RollingWheel(mesh, bulk=10, drop=0.5).solve(0.02) for mesh in (path, ring(96, 4, grading=0.6))]
+
+    np.testing.assert_allclose(displacement(path), displacement(fine)[corners], rtol=0, atol=0.005)
+    np.testing.assert_allclose(rolled[0]["displacement"], rolled[1]["displacement"][:, corners], rtol=0, atol=0.03)
+
+
+def moved(points):
+    return replace(MESH, points=points)
+
+
+@pytest.mark.parametrize(
+    ("mesh", "options", "message"),
+    [
+        (MESH, {"names": ("hub", "contact"), "tags": (5, 2)}, r"no 'rim' boundary \(its groups are contact, hub\)"),
+        (MESH, {"names": (), "tags": (1, 5)}, "no 'contact' boundary"),
+        (MESH, {"names": (), "tags": (2, 1)}, "swapped"),
+        (replace(MESH, rim_edges=MESH.rim_edges[5:]), {}, "'rim' boundary is not one whole circle"),
+        (replace(MESH, contact_edges=MESH.cells[:1, [2, 0, 5]]), {}, "'contact' boundary has edges that are not on"),
+        (replace(MESH, contact_edges=MESH.contact_edges[20:30]), {}, "leaves out the bottom"),
+        (moved(MESH.points - [0, 4]), {}, "under the ground"),
+        (moved(np.where(np.arange(len(MESH.points))[:, None] == 200, 0.0, MESH.points)), {}, "flat or folded"),
+        (moved(MESH.points * np.nan), {}, "not finite"),
+        (MESH, {"points": np.c_[MESH.points, MESH.points[:, 0]]}, "x-y plane"),
+        (replace(MESH, cells=MESH.cells[(np.arange(len(MESH.cells)) % 3) != 1]), {}, "not joined"),
+    ],
+)
+def test_a_faulty_mesh_is_refused_with_its_fault(tmp_path, mesh, options, message):
+    with pytest.raises(LocumError, match=f"tyre.msh: .*{message}"):
+        read_mesh(as_file(mesh, tmp_path / "tyre.msh", **options))
+
+
+def test_files_that_are_no_tyre_mesh_are_refused_quietly(tmp_path, capsys):
+    whole = as_file(MESH, tmp_path / "whole.msh", binary=False).read_bytes()
+    meshio.Mesh(np.eye(4, 3), [("quad", [[0, 1, 2, 3]])]).write(tmp_path / "quad.vtu")
+    for name, content in {
+        "empty.msh": b"",
+        "cut.msh": whole[: len(whole) // 2],
+        "notes.txt": b"a",
+        "a.vtu": b"<",
+    }.items():
+        (tmp_path / name).write_bytes(content)
+        with pytest.raises(LocumError, match="meshio cannot read it"):
+            read_mesh(tmp_path / name)
+    with pytest.raises(LocumError, match="holds quad"):
+        read_mesh(tmp_path / "quad.vtu")
+    with pytest.raises(LocumError, match="Did you mean 'tread_fine'"):
+        read_mesh("tread-fine")
+    assert capsys.readouterr() == ("", "")
+
+
+@pytest.mark.parametrize("name", BUILT_IN)
+def test_the_built_in_meshes_are_the_reference_ones(shared, name):
+    ours, theirs = read_mesh(name), read_mesh(shared / "reference" / "tyre" / f"{name}.msh")
+
+    for table in ("points", "cells", "rim_edges", "contact_edges"):
+        np.testing.assert_array_equal(getattr(ours, table), getattr(theirs, table))
