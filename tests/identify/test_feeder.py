@@ -126,7 +126,7 @@ def test_each_moves_gain_equals_a_refit(feeder, monkeypatch):
 
 def test_the_shortcuts_for_large_feeders_stay_close(feeder, monkeypatch):
     monkeypatch.setattr(search, "WINDOW", 18)
-    monkeypatch.setattr(response, "MOST_INSTRUMENTED", 5)
+    monkeypatch.setattr("locum.identify.feeder.channels.MOST_INSTRUMENTED", 5)
     monkeypatch.setattr("locum.identify.feeder.lines.MOST_CORRELATED", 5)
     result = identify(feeder.x, feeder.y)
     counts = audit(result, feeder)

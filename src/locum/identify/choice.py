@@ -13,8 +13,8 @@ from locum.identify.estimators import subset
 from locum.identify.estimators.curvature import curved_outputs
 from locum.identify.estimators.linear import latent_gls
 from locum.identify.estimators.regression import Regression, require_rows
+from locum.identify.feeder.channels import find_substation
 from locum.identify.feeder.fit import fit_feeder
-from locum.identify.feeder.response import find_substation
 from locum.identify.knowledge import Knowledge
 from locum.identify.measurements import Measurements
 from locum.identify.measurements.columns import node_name

@@ -101,7 +101,9 @@ class Identification:
     def equations(self, most_terms: int = 30) -> list[str]:
         """One for each output. A `~` marks a conditional coefficient, and a `?` an unreliable one."""
         output, state = ("I", "V") if self.is_grid else ("y", "x")
-        constants, equations = self.mean_outputs - self.matrix @ self.mean_terms, []
+        wiring, equations = self.estimate.wiring, []
+        means = self.mean_outputs if wiring is None else wiring.current[np.isin(self.inputs, self.outputs)]
+        constants = means - self.matrix @ self.mean_terms
         for node, values, trust, constant in zip(
             self.outputs, self.matrix, self.estimate.trust, constants, strict=True
         ):

@@ -88,8 +88,9 @@ def identify(
         regression = Regression.of(*data.sample)
         estimate.predictor = regression.slopes * regression.units
     estimate.notes[:0] = data.notes
-    totals = sum(np.r_[library(x).sum(axis=0), outputs.sum(axis=0)] for x, outputs in data.blocks())
-    mean_terms, mean_outputs = np.split(np.divide(totals, data.rows), [len(library.terms)])
+    mean_terms, mean_outputs = data.means
+    if not library.is_linear:
+        mean_terms = np.sum([library(x).sum(axis=0) for x, _ in data.blocks()], axis=0) / data.rows
     result = Identification(
         method=outcome.method,
         reason=outcome.reason,

@@ -201,7 +201,7 @@ class GroupFit:
         Only entries in the same column, of outputs that share a hidden node, can move it much.
         """
         present = self.coefficients != 0
-        coupling = abs(correlation(sum(weight for weight, _ in self.metric.pairs)))
+        coupling = abs(correlation(np.sum([weight for weight, _ in self.metric.pairs], axis=0)))
         strength = np.where(present | ~self.allowed, 0, coupling**2 @ present)
         least = np.sort(strength, axis=None)[-min(strength.size, 4 * int(present.sum()) + 100)]
         absent = self._unknowns(strength >= max(least, 1e-4))

@@ -41,6 +41,8 @@ def fit_feeder(measurements: Measurements, knowledge: Knowledge, substation: int
     if disobeys and radial:
         raise LocumError("The best tree contradicts the known or forbidden lines. Use the method latent-mesh.")
     notes = [f"The best tree leaves {lines.excess:.3g} times the misfit that noise alone would."]
+    if response.current[substation] == -measurements.means[1][own == substation][0]:
+        notes.append("The substation's meter counts its supply with the loads' sign, so it was turned round.")
     if radial is False or (radial is None and small and (disobeys or loop > LOOP or lines.excess > MOST_EXCESS)):
         mesh = meshed.meshed_lines(lines, response, known, forbidden)
         costs = [meshed.information_cost(fit.misfit, len(fit.ends), response) for fit in (lines, mesh)]
@@ -67,7 +69,7 @@ def fit_feeder(measurements: Measurements, knowledge: Knowledge, substation: int
         response.current,
     )
     std_error = lines.given.of_admittance(admittance, response.buses)
-    findings = [doubt] * (doubt is not None) + _findings(names, wiring, response)
+    findings = ([doubt] if doubt else []) + _findings(names, wiring, response)
     return Estimate(admittance[own], std_error[own], trust[own], findings, notes, wiring=wiring)
 
 

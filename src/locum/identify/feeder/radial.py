@@ -46,9 +46,9 @@ def radial_lines(fit: TreeFit, response: Response, substation: int) -> Lines:
     fitted += given.covariance @ (fit.target[kept] - normal[np.ix_(kept, kept)] @ fitted) / excess
 
     number = dict(enumerate(response.buses.tolist())) | {len(tree.parent): substation}
-    ends = np.array([[number.setdefault(bus(node), len(number)) for node in (tree.parent[k], k)] for k in kept])
+    ends = np.array([[number.setdefault(bus(int(node)), len(number)) for node in (tree.parent[k], k)] for k in kept])
 
-    direct = (ends <= meters).all(axis=1)
+    direct = ends.max(axis=1) <= meters
     flow, voltage = tree.summed(response.current[response.buses])[kept], response.voltage[ends * direct[:, None]]
     apparent = np.divide(
         voltage[:, 1] - voltage[:, 0], flow, out=np.full(len(kept), np.nan + 0j), where=direct & (flow != 0)
@@ -63,7 +63,7 @@ def _outranked(fit: TreeFit, response: Response, excess: float) -> ndarray:
     short = abs(fit.impedance) ** 2 < 3.5**2 * excess * fit.variance
     flow, voltage = tree.summed(response.current[response.buses]), response.voltage[response.buses]
     outranked = np.zeros(meters, bool)
-    for meter in np.flatnonzero(short[:meters] & (tree.parent[:meters] >= 0)):
+    for meter in np.flatnonzero(short[:meters] & (tree.parent[:meters] >= 0)).tolist():
         rivals = [tree.sibling(meter)]
         while rivals and not outranked[meter]:
             if short[rival := rivals.pop()]:

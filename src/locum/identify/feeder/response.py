@@ -3,23 +3,19 @@
 Regressing currents on voltages fails, since voltages carry both the noise and the unmetered loads.
 """
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 from numpy import ndarray
-from numpy.lib.stride_tricks import sliding_window_view
 
 from locum.errors import LocumError, listed
 from locum.identify.algebra import Moments, adjoint, inverse, serial_inflation
-from locum.identify.estimators.regression import require_rows
+from locum.identify.feeder.channels import Channels
 from locum.identify.measurements import Measurements
 
-FILTER_ORDER = 26  # spans a day of hourly readings
 RESOLUTION = 0.002  # of a line: finer than this, the model's own approximations show
 USUAL_ROWS = 6400
-MOST_INSTRUMENTED = 500  # buses; the instruments make the moments four times as costly
 
 
 @dataclass(frozen=True)
@@ -66,126 +62,57 @@ class Response:
         return float(np.vdot(error, self.weight @ error @ self.gram).real)
 
 
-def find_substation(measurements: Measurements) -> int:
-    _, current = measurements.sample
-    return int(measurements.own_input[np.mean(abs(current) ** 2, axis=0).argmax()])
-
-
 def measure_response(measurements: Measurements, substation: int) -> Response:
-    names, own = np.array(measurements.inputs), measurements.own_input
-    if substation not in own or len(own) < 2:
-        raise LocumError(
-            "A feeder needs working power meters at its substation and at one load or more. "
-            + " ".join([*measurements.notes, "Add them, or name the substation."])
-        )
-    voltage, current = measurements.sample
-    source, swing = own == substation, (voltage[:, own] * current.conj()).std(axis=0)
-    varies = ~source & (swing > 1e-4 * swing[~source].max()) & (swing > 1e-10 * abs(current).max())
-    if not varies.any():
-        raise LocumError("No metered load varies, so the voltages show nothing of the lines. Meter loads that change.")
-    others, n, m = np.flatnonzero(np.arange(len(names)) != substation), len(names) - 1, int(varies.sum())
-    require_rows(measurements.rows, n + 2 * m + 2, measurements.notes)
-    sign = np.where(source, _source_sign(current, source, names[substation]), 1)
-    taps = _whitening(current @ sign)
-    instrumented = n <= MOST_INSTRUMENTED
-    nominal, sums = voltage[:, own[varies]].mean(axis=0).conj(), [0.0, 0.0]
-
-    def channels(voltage: ndarray, current: ndarray) -> ndarray:
-        drop, metered = voltage[:, others] - voltage[:, [substation]], current[:, varies]
-        unmetered = (current @ sign)[:, None]
-        demand = metered * voltage[:, own[varies]].conj() / nominal  # the current, had its voltage stood still
-        parts = [drop, metered, demand, demand.conj()] if instrumented else [drop, demand]
-        return np.hstack([*parts, unmetered, unmetered.conj()])
-
-    def filtered() -> Iterator[ndarray]:
-        earlier = None
-        for voltage, current in measurements.blocks():
-            sums[:] = sums[0] + voltage.sum(axis=0), sums[1] + current.sum(axis=0)
-            block = channels(voltage, current)
-            block = block if earlier is None else np.concatenate([earlier, block])
-            earlier = block[max(0, len(block) - len(taps) + 1) :].copy()
-            if len(block) >= len(taps):
-                yield _filtered(block, taps)
-
-    moments = Moments.of(filtered())
-    drop, metered = np.arange(n), n + np.arange(m)
-    demand, controls = metered + m * instrumented, len(moments.gram) - np.array([2, 1])
-    _require_independent_loads(moments.gram[np.ix_(demand, demand)], names[own[varies]])
+    channels = Channels(measurements, substation)
+    moments, n, m = Moments.of(channels.blocks()), len(channels.buses), len(channels.loads)
+    demand = channels.demand
+    _require_independent_loads(moments.gram[np.ix_(demand, demand)], np.array(measurements.inputs)[channels.loads])
     # Unmetered loads answer a change in voltage with the conjugate of a current. At a fixed power factor
     # that cannot be told from the current itself.
     free = np.zeros(m, bool)
-    if instrumented:
-        free = abs(moments.gram[demand, demand + m]) < 0.98 * moments.gram[demand, demand].real
-        controls = np.r_[(demand + m)[free], controls]
-    used = np.r_[drop, metered, demand] if instrumented else np.r_[drop, metered]
-    by_control = moments.gram[np.ix_(used, controls)] @ _loose_inverse(moments.gram[np.ix_(controls, controls)])
-    gram = moments.gram[np.ix_(used, used)] - by_control @ moments.gram[np.ix_(controls, used)]
+    if channels.instrumented:
+        free = abs(moments.gram[demand, channels.conjugate]) < 0.98 * moments.gram[demand, demand].real
+    controls = np.r_[channels.conjugate[np.flatnonzero(free)], channels.unmetered]
+    slopes, by_control, information, scatter = _instrumented_fit(moments.gram, channels, controls)
+    covariance = scatter / (moments.rows - n - m - len(controls))
 
-    u, i, s = slice(n), slice(n, n + m), slice(len(used) - m, None)
+    place = np.searchsorted(channels.buses, channels.loads)
+    own, mirrored = slopes[place, np.arange(m)], by_control[place[free], np.arange(free.sum())]
+    _require_conventions(own, mirrored, free, information.diagonal().real / covariance.diagonal().real[place])
+
+    head, some = next(channels.blocks()), np.linspace(0, n - 1, min(n, 50)).astype(int)
+    residual = head[:, some] - head[:, channels.current] @ slopes[some].T - head[:, controls] @ by_control[some].T
+    covariance *= serial_inflation(head[:, channels.current], residual)
+    line = np.median(abs(own)) / np.sqrt(n)
+    covariance[np.diag_indices(n)] += (RESOLUTION * line) ** 2 * np.median(information.diagonal().real)
+    voltage, current = measurements.means[0], np.zeros(n + 1, complex)
+    current[measurements.own_input] = measurements.means[1] * channels.sign
+    systematic = 0.0 if free.mean() > 0.9 else float(abs(voltage / voltage[substation] - 1).max()) / 4
+    if systematic:  # that error has the shape of the response itself
+        covariance += systematic**2 / m * slopes @ information @ adjoint(slopes)
+
+    impedance, gram, loaded = np.zeros((n, n), complex), np.zeros((n, n), complex), np.isin(channels.drop, place)
+    impedance[:, place], gram[np.ix_(place, place)] = slopes, information
+    return Response(channels.buses, loaded, impedance, covariance, gram, moments.rows, systematic, voltage, current)
+
+
+def _instrumented_fit(moments: ndarray, channels: Channels, controls: ndarray) -> tuple[ndarray, ...]:
+    """Two-stage least squares. The slopes on currents and on controls, the information, and the scatter."""
+    used, n, m = channels.demand[-1] + 1, len(channels.drop), len(channels.current)
+    on_controls = moments[:used, controls] @ _loose_inverse(moments[np.ix_(controls, controls)])
+    gram = moments[:used, :used] - on_controls @ moments[controls, :used]
+    u, i, s = slice(n), slice(n, n + m), slice(used - m, used)
     first_stage = gram[i, s] @ inverse(gram[s, s])
     information = first_stage @ gram[s, i]
     slopes = gram[u, s] @ adjoint(first_stage) @ inverse(information)
     crossed = slopes @ gram[i, u]
     scatter = gram[u, u] - crossed - adjoint(crossed) + slopes @ gram[i, i] @ adjoint(slopes)
-    covariance = (scatter + 1e-11 * np.diag(gram[u, u].diagonal())) / (moments.rows - n - m - len(controls))
-
-    place = np.searchsorted(others, own[varies])
-    mirrored = (by_control[u] - slopes @ by_control[i])[place[free], np.arange(free.sum())]
-    _require_conventions(
-        slopes[place, np.arange(m)], mirrored, free, information.diagonal().real / covariance.diagonal().real[place]
-    )
-    impedance, full, loaded = np.zeros((n, n), complex), np.zeros((n, n), complex), np.isin(drop, place)
-    impedance[:, place], full[np.ix_(place, place)] = slopes, information
-
-    head = _filtered(channels(voltage[:4000], current[:4000]), taps)
-    some = np.linspace(0, n - 1, min(n, 50)).astype(int)
-    residual = (
-        head[:, some]
-        - head[:, metered] @ slopes[some].T
-        - head[:, controls] @ (by_control[some] - slopes[some] @ by_control[i]).T
-    )
-    covariance *= serial_inflation(head[:, metered], residual)
-    line = np.median(abs(slopes[place, np.arange(m)])) / np.sqrt(n)
-    covariance[np.diag_indices(n)] += (RESOLUTION * line) ** 2 * np.median(information.diagonal().real)
-    mean_voltage, mean_current = sums[0] / measurements.rows, np.zeros(n + 1, complex)
-    mean_current[own] = sums[1] * sign / measurements.rows
-    systematic = 0.0 if free.mean() > 0.9 else float(abs(mean_voltage / mean_voltage[substation] - 1).max()) / 4
-    if systematic:  # that error has the shape of the response itself
-        covariance += systematic**2 / m * slopes @ information @ adjoint(slopes)
-    return Response(
-        others, loaded, impedance, covariance, full, measurements.rows, systematic, mean_voltage, mean_current
-    )
-
-
-def _filtered(block: ndarray, taps: ndarray) -> ndarray:
-    return (
-        taps[::-1].copy() @ sliding_window_view(np.ascontiguousarray(block).view(float), len(taps), axis=0).mT
-    ).view(complex)
-
-
-def _whitening(unmetered: ndarray) -> ndarray:
-    """An autoregressive filter. It removes the daily swing, which unmetered loads share with metered ones."""
-    centred = unmetered - unmetered.mean()
-    lags = sliding_window_view(centred, min(FILTER_ORDER, len(centred) // 100 + 1) + 1)[:, ::-1]
-    lags = np.concatenate([lags.real, lags.imag])
-    return np.r_[1, -np.linalg.lstsq(lags[:, 1:], lags[:, 0], rcond=1e-6)[0]]
+    scatter[np.diag_indices(n)] += 1e-11 * gram[u, u].diagonal()  # what rounding may have taken
+    return slopes, on_controls[u] - slopes @ on_controls[i], information, scatter
 
 
 def _loose_inverse(gram: ndarray) -> ndarray:
     return inverse(gram + np.diag(1e-9 * gram.diagonal() + 1e-30 * gram.diagonal().max() + 1e-300))
-
-
-def _source_sign(current: ndarray, source: ndarray, name: str) -> int:
-    """The substation supplies each change in load. Its meter often counts that supply with the loads' own sign."""
-    steps = np.diff(current, axis=0)
-    supply, load = steps[:, source][:, 0], steps[:, ~source].sum(axis=1)
-    share = -(np.vdot(load, supply) / max(np.vdot(load, load).real, 1e-300)).real
-    if abs(share) < 0.6:
-        raise LocumError(
-            f"Bus {name} does not supply the other metered buses: it carries {abs(share):.0%} of a change in their "
-            "load. A feeder needs a meter on its only source. Name that bus as the substation, or check the units."
-        )
-    return 1 if share > 0 else -1
 
 
 def _require_independent_loads(gram: ndarray, names: ndarray) -> None:

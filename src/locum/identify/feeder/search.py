@@ -168,7 +168,7 @@ class TreeFit:
 
         gains = np.zeros(len(options))
         for count in range(1, depth.max() + 1):
-            chain = [np.flatnonzero(depth == count)]
+            chain: list[ndarray] = [np.flatnonzero(depth == count)]
             while len(chain) < count:
                 chain.append(earlier[chain[-1]])
             new = np.column_stack(chain)

@@ -64,6 +64,12 @@ class Measurements:
         """The first rows, enough for tests of the data's character. Of most files, that is all."""
         return self.first(max(2 * len(self.inputs) + 100, min(50_000, SAMPLE_CELLS // len(self.inputs))))
 
+    @cached_property
+    def means(self) -> list[ndarray]:
+        """Of x, and of y."""
+        totals = np.sum([np.hstack([x.sum(axis=0), y.sum(axis=0)]) for x, y in self.blocks()], axis=0)
+        return np.split(totals / self.rows, [len(self.inputs)])
+
     def first(self, rows: int) -> tuple[ndarray, ndarray]:
         taken = []
         for x, y in self.blocks():

@@ -24,7 +24,7 @@ SWEEPS = {
     "observability": (0.2, 0.4, 0.6, 0.8),
     "rows": (6000, 8000, 10000, 12000, 14000),
 }
-MSE = {
+MSE: dict[str, dict[str, tuple[float, ...]]] = {
     "observability": {
         "atn": (0.057, 0.033, 0.014, 0.011),
         "resnet": (0.29, 0.25, 0.18, 0.17),

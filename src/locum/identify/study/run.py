@@ -56,7 +56,7 @@ def run_study(
     for method in methods:
         if method != "auto":
             require(method)
-    sources = Sources(*(None if path is None else Path(path) for path in (loads, graph)))
+    sources = Sources(Path(loads) if loads else None, Path(graph) if graph else None)
     data = {
         name: hashlib.sha256(values.round(9).tobytes()).hexdigest()[:16]
         for name, values in (("loads", sources.profiles), ("graph", sources.edges))

@@ -174,9 +174,9 @@ def _four_nodes(name: str, rng: Generator, setting: Setting, sources: Sources) -
     if name == "synth4":
         return Problem(x, y, truth, seen, STANDARD)
     # The paper's own library holds only the terms that equation 5 has.
-    used = law.any(axis=0)[seen].ravel()
-    terms = Library(STANDARD, [str(k + 1) for k in range(len(seen))]).terms
-    return Problem(x, y, truth[:, used], seen, tuple(terms[k].name for k in np.flatnonzero(used)))
+    used = abs(law).sum(axis=0)[seen].ravel() > 0
+    library = Library(STANDARD, [str(k + 1) for k in range(len(seen))])
+    return Problem(x, y, truth[:, used], seen, tuple(library.terms[k].name for k in np.flatnonzero(used)))
 
 
 def linear_problem(law: ndarray, x: ndarray, seen: ndarray, setting: Setting, rng: Generator) -> Problem:
