@@ -23,6 +23,7 @@ class GridUseCase:
         "dc": "locum.grid.models.solvers:DirectCurrent",
         "shortcut": "locum.grid.models.shortcut:Shortcut",
         "gnn": "locum.grid.models.gnn:GraphNetwork",
+        "twin": "locum.grid.models.twin.model:Twin",
         "leapnet": "locum.grid.models.leapnet:LeapNet",
     }
 
