@@ -11,12 +11,18 @@ from locum.errors import LocumError
 
 if TYPE_CHECKING:
     from locum.benchmark import load_benchmark as load_benchmark
+    from locum.competition.bundle import write_bundle as write_bundle
+    from locum.competition.contest import compete as compete
+    from locum.competition.leaderboard import write_leaderboard as write_leaderboard
+    from locum.models.own.first_steps import check_model as check_model
+    from locum.models.own.first_steps import write_starter as write_starter
     from locum.contracts import Task as Task
     from locum.data.dataset import open_dataset as open_dataset
     from locum.data.generation import generate as generate
     from locum.data.importing import import_dataset as import_dataset
     from locum.experiments.studies import study as study
     from locum.experiments.tuning import tune as tune
+    from locum.models.torch_dataset import TorchDataset as TorchDataset
     from locum.models.trained import load_model as load_model
     from locum.models.trained import train as train
     from locum.pipeline import run as run
@@ -27,6 +33,12 @@ if TYPE_CHECKING:
 __version__ = "0.1.0"
 _HOMES = {
     "Task": "contracts",
+    "TorchDataset": "models.torch_dataset",
+    "check_model": "models.own.first_steps",
+    "compete": "competition.contest",
+    "write_bundle": "competition.bundle",
+    "write_leaderboard": "competition.leaderboard",
+    "write_starter": "models.own.first_steps",
     "generate": "data.generation",
     "import_dataset": "data.importing",
     "load_benchmark": "benchmark",

@@ -40,7 +40,8 @@ def dense(widths: Sequence[int], activation: str) -> nn.Sequential:
 
 def torch_device(name: str) -> torch.device:
     try:
-        return torch.empty(0, device=name).device
+        (probe := torch.zeros(1, device=name)).item()
+        return probe.device
     except (RuntimeError, AssertionError, ImportError) as error:
         raise LocumError(
             f"torch cannot use the device {name!r} here ({str(error).splitlines()[0]}). Use --device cpu."

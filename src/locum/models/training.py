@@ -28,6 +28,7 @@ class Training(Settings):
     batch_size: PositiveInt = 512
     learning_rate: PositiveFloat = 3e-3  # at its peak
     weight_decay: NonNegativeFloat = 0.0
+    clip: PositiveFloat | None = None  # the largest norm of a step's gradient
     patience: PositiveInt | None = None  # epochs without a better validation loss; else 8, or a third of those so far
     seconds: PositiveFloat | None = None  # a budget that takes the place of `epochs`; the result then varies by machine
     checkpoint_seconds: NonNegativeFloat | None = None  # between checkpoints; else 5, or more if they are slow to write
@@ -79,6 +80,8 @@ class Loop:
         for batch in islice(train.batches(size, self._rng, at.epochs), at.epoch_batches, None):
             self._optimiser.param_groups[0]["lr"] = settings.learning_rate * _one_cycle(at.done)
             total.add_((self.differentiate or self._autograd)(batch), alpha=len(batch[0]))
+            if settings.clip:
+                nn.utils.clip_grad_norm_(self.network.parameters(), settings.clip, foreach=True)
             self._optimiser.step()
             at.epoch_batches += 1
             at.epoch_rows += len(batch[0])

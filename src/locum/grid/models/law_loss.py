@@ -1,0 +1,136 @@
+"""A benchmark's physical laws as a loss. It needs no solved outputs, so it also trains on rows that have none."""
+
+import math
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from locum.data.dataset import Dataset, open_dataset
+from locum.errors import LocumError, listed, unknown
+from locum.folders import PathLike
+from locum.grid.laws import CURRENTS, LAWS, POWERS, VOLTAGES
+from locum.grid.network import Network
+
+Tensors = Mapping[str, Tensor]
+
+
+class LawLoss(nn.Module):
+    """`loss(inputs, predicted)`, with both by name and in their own units, is 0 where every law holds.
+
+    `laws` are names, or names with weights; the benchmark's own by default.
+    """
+
+    def __init__(self, data: PathLike | Dataset, laws: Iterable[str] | Mapping[str, float] | None = None) -> None:
+        super().__init__()
+        dataset = open_dataset(data)
+        if not isinstance(dataset.system, Network):
+            raise LocumError(f"LawLoss has the laws of power grids, and {dataset.folder} holds no grid.")
+        rules, is_solved = dataset.benchmark.laws, dataset.benchmark.system.production == "solved"
+        names = rules if laws is None else [laws] if isinstance(laws, str) else laws
+        self.weights = dict(laws) if isinstance(laws, Mapping) else dict.fromkeys(names, 1.0)
+        for name in self.weights:
+            if name not in LAWS:
+                raise unknown("law", name, LAWS)
+        own = {name: rule.tolerance for name, rule in rules.items() if rule.tolerance is not None}
+        self.tolerances = {name: own.get(name, LAWS[name].tolerance) for name in self.weights}
+        self._describe(dataset.system, is_solved)
+
+    def _describe(self, network: Network, is_solved: bool) -> None:
+        layout, lines, buses, generators = network.layout, network.lines, network.buses, network.generators
+        mw, kv = float(abs(network.loads.p_mw).mean()), float(np.median(buses.kv))
+        self._typical = {"MW": mw, "kV": kv, "A": 1000 * mw / (math.sqrt(3) * kv)}
+        is_known = buses.shunt_mw == 0  # what is put in there follows from the inputs
+        is_known[generators.bus[generators.is_slack]] &= is_solved
+        self._substations, self._all_known = len(buses.kv), bool(is_known.all())
+        tables = {
+            "substation": layout.substation.astype(int),
+            "ends": np.concatenate([layout.line_or, layout.line_ex]).astype(int),
+            "units": np.concatenate([layout.generator, layout.load]).astype(int),
+            "is_known": np.tile(is_known, 2),
+            "is_plain": ~lines.is_transformer,
+            "ohm": (lines.r * buses.kv[lines.origin] ** 2 / network.base_mva).astype(np.float32),
+        }
+        self._tables: Any = nn.Module()
+        for name, values in tables.items():
+            self._tables.register_buffer(name, torch.tensor(values), persistent=False)
+
+    def forward(self, inputs: Tensors, predicted: Tensors) -> Tensor:
+        """The weighted sum of the mean violations, each in a typical load's MW or A, or a typical bus's kV."""
+        violations = self.violations(inputs, predicted)
+        if not violations:
+            raise LocumError(
+                f"None of the laws {listed(self.weights, 9)} can be checked on {listed(predicted, 12)}. "
+                "Predict both ends of the lines, as in p_or and p_ex."
+            )
+        terms = [
+            self.weights[name] * values.mean() / self._typical.get(LAWS[name].unit, 1.0)
+            for name, values in violations.items()
+        ]
+        return torch.stack(terms).sum()
+
+    def violations(self, inputs: Tensors, predicted: Tensors) -> dict[str, Tensor]:
+        """By how much each case is past its tolerance, in the law's unit, for the laws whose outputs are predicted."""
+        return {
+            name: (getattr(self, f"_{name}")(inputs, predicted) - tolerance).relu()
+            for name, tolerance in self.tolerances.items()
+            if set(LAWS[name].needs) <= predicted.keys() and (name != "global_balance" or self._all_known)
+        }
+
+    def _on_busbars(self, inputs: Tensors, positions: Tensor, values: Tensor) -> tuple[Tensor, Tensor]:
+        """The sum of the connected elements' values on each busbar, and each element's busbar."""
+        side = inputs["topo_vect"][:, positions]
+        busbar = self._tables.substation[positions] + self._substations * (side == 2)
+        return values.new_zeros(len(values), 2 * self._substations).scatter_add(1, busbar, values * (side > 0)), busbar
+
+    def _excess_mw(self, inputs: Tensors, predicted: Tensors) -> Tensor:
+        injected = torch.cat([inputs["prod_p"], -inputs["load_p"]], dim=1)
+        leaving = self._on_busbars(inputs, self._tables.ends, _both(predicted, POWERS))[0]
+        return self._on_busbars(inputs, self._tables.units, injected)[0] - leaving
+
+    def _current_positive(self, inputs: Tensors, predicted: Tensors) -> Tensor:
+        return -_both(predicted, CURRENTS)
+
+    def _voltage_positive(self, inputs: Tensors, predicted: Tensors) -> Tensor:
+        return -_both(predicted, VOLTAGES)
+
+    def _loss_positive(self, inputs: Tensors, predicted: Tensors) -> Tensor:
+        return -_losses_mw(predicted)
+
+    def _open_lines(self, inputs: Tensors, predicted: Tensors) -> Tensor:
+        """Its outputs have several units, so each is in its typical size."""
+        units = {"a_": "A", "p_": "MW", "q_": "MW", "v_": "kV"}
+        sizes = [
+            values.abs() / self._typical[units[name[:2]]] for name, values in predicted.items() if name[:2] in units
+        ]
+        return torch.stack(sizes, dim=1) * (inputs["line_status"] == 0)[:, None]
+
+    def _loss_range(self, inputs: Tensors, predicted: Tensors) -> Tensor:
+        return (_losses_mw(predicted).sum(1) / inputs["prod_p"].sum(1)).abs()
+
+    def _global_balance(self, inputs: Tensors, predicted: Tensors) -> Tensor:
+        return self._excess_mw(inputs, predicted).sum(1).abs()
+
+    def _local_balance(self, inputs: Tensors, predicted: Tensors) -> Tensor:
+        return self._excess_mw(inputs, predicted).abs() * self._tables.is_known
+
+    def _voltage_equality(self, inputs: Tensors, predicted: Tensors) -> Tensor:
+        """Each line end against the mean of those on its busbar."""
+        v, ends = _both(predicted, VOLTAGES), self._tables.ends
+        total, busbar = self._on_busbars(inputs, ends, v)
+        count = self._on_busbars(inputs, ends, torch.ones_like(v))[0]
+        return (v - (total / count.clamp(min=1)).gather(1, busbar)).abs() * (inputs["topo_vect"][:, ends] > 0)
+
+    def _joule(self, inputs: Tensors, predicted: Tensors) -> Tensor:
+        current_ka = (predicted["a_or"] + predicted["a_ex"]) / 2000
+        return (_losses_mw(predicted).abs() / 3 - self._tables.ohm * current_ka**2).abs() * self._tables.is_plain
+
+
+def _both(predicted: Tensors, names: Iterable[str]) -> Tensor:
+    return torch.cat([predicted[name] for name in names], dim=1)
+
+
+def _losses_mw(predicted: Tensors) -> Tensor:
+    return predicted["p_or"] + predicted["p_ex"]
