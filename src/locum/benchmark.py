@@ -1,19 +1,31 @@
 """A benchmark: a use case, its variables, its splits and the thresholds that grade a model."""
 
+import logging
+import os
+import re
 from collections.abc import Iterable, Mapping
 from functools import cache
 from importlib.metadata import entry_points
 from pathlib import Path
 from typing import Any, Generic, Literal, Self, TypeVar
 
-from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt, model_validator
+from pydantic import (
+    Field,
+    NonNegativeFloat,
+    PositiveFloat,
+    PositiveInt,
+    ValidationInfo,
+    field_validator,
+    model_validator,
+)
 
-from locum.contracts import UseCase
+from locum.contracts import Rules, Translation, UseCase
 from locum.errors import LocumError, unknown
 from locum.folders import PathLike
 from locum.settings import Settings, merged, read_toml, validated
 
 MOST_ROWS = 10**10
+OUR_RULES = "locum"
 Metric = Literal["mse", "mae", "rmse", "nrmse", "mape", "mape90", "mape10"]
 System = TypeVar("System")
 Sampling = TypeVar("Sampling")
@@ -69,6 +81,16 @@ class Benchmark(Settings, Generic[System, Sampling]):
     accuracy: dict[str, AccuracyRule] = Field(min_length=1)
     laws: dict[str, LawRule] = {}
     floors: Floors = Floors()
+    rules: str | None = None  # that make the score; our own by default
+
+    @field_validator("model_settings", mode="before")
+    @classmethod
+    def _read_files(cls, given: Any, info: ValidationInfo) -> Any:
+        """A model's settings may be given as the name of a file."""
+        if not isinstance(given, Mapping):
+            return given
+        folders = (info.context or {}).get("folders", ())
+        return {name: load_settings(own, folders) if isinstance(own, str) else own for name, own in given.items()}
 
     @model_validator(mode="after")
     def _names_agree(self) -> Self:
@@ -80,7 +102,17 @@ class Benchmark(Settings, Generic[System, Sampling]):
         for name in self.laws:
             if missing := [variable for variable in laws[name].needs if variable not in self.outputs]:
                 raise ValueError(f"the law {name!r} needs {missing[0]!r} among the outputs")
+        self.find_rules()
         return self
+
+    def find_rules(self, name: str | None = None) -> tuple[str, Rules | None]:
+        """Those of this name, or else the benchmark's. Our own are none."""
+        name, known = (name or self.rules or OUR_RULES).lower(), find_use_case(self.use_case)
+        if name == OUR_RULES:
+            return name, None
+        _check_among("rules", [name], [OUR_RULES, *known.rules])
+        known.rules[name].check(self)
+        return name, known.rules[name]
 
     def with_rows(self, rows: int) -> Self:
         """With this many training rows, and the other splits in proportion."""
@@ -108,13 +140,46 @@ def find_use_case(name: str) -> UseCase:
     return installed[name].load()()
 
 
+def _use_cases() -> Iterable[UseCase]:
+    return map(find_use_case, sorted(entry_points(group="locum.use_cases").names))
+
+
 def built_in_benchmarks() -> dict[str, Path]:
-    use_cases = map(find_use_case, sorted(entry_points(group="locum.use_cases").names))
-    return {path.stem: path for use_case in use_cases for path in sorted(use_case.benchmarks.glob("*.toml"))}
+    return {path.stem: path for use_case in _use_cases() for path in sorted(use_case.benchmarks.glob("*.toml"))}
+
+
+def translate(source: PathLike, folders: Iterable[Path] = ()) -> tuple[Path, Translation] | None:
+    """`FILE` or `FILE:SECTION`, if some use case reads such files. What it does not honour is logged."""
+    found = re.fullmatch(r"(.+?(\.\w+))(?::([^/\\]*))?", os.fspath(source))
+    if not found or (suffix := found[2].lower()) == ".toml":
+        return None
+    for use_case in (use_case for use_case in _use_cases() if suffix in use_case.translated_suffixes):
+        path = _existing(found[1], folders)
+        translation = use_case.translate(path, (found[3] or "").strip() or None)
+        if translation.ignored:
+            logging.getLogger("locum").warning("\n  ".join([f"In {source}:", *translation.remarks]))
+        return path, translation
+    return None
+
+
+def load_settings(source: PathLike, folders: Iterable[Path] = ()) -> dict[str, Any]:
+    """A model's, from a TOML file or from a section of one of LIPS's: `tf_fc.ini:CONFIG1`."""
+    if (found := translate(source, folders)) is None:
+        return read_toml(_existing(source, folders))
+    if found[1].model is None:
+        raise LocumError(f"{source} is a benchmark. Give a file of a model's settings.")
+    return dict(found[1].table)
+
+
+def _existing(name: PathLike, folders: Iterable[Path]) -> Path:
+    paths = [folder / Path(name).expanduser() for folder in list(folders) or [Path()]]
+    for path in filter(Path.is_file, paths):
+        return path
+    raise LocumError(f"There is no file {paths[0]}. Check the path.")
 
 
 def load_benchmark(source: PathLike | Benchmark, settings: Mapping[str, Any] | None = None) -> Benchmark:
-    """A built-in name or a TOML file, with any `settings` (whose keys may be dotted) laid over it."""
+    """A built-in name, a TOML file or LIPS's `FILE.ini:SECTION`, with any `settings` (whose keys may be dotted) laid over it."""
     if isinstance(source, Benchmark):
         table, where, folders = source.model_dump(mode="json"), source.name, []
     else:
@@ -137,13 +202,17 @@ def parse_benchmark(table: Mapping[str, Any], where: str, folders: Iterable[Path
 
 def _with_ancestors(source: PathLike, folder: Path, depth: int = 0) -> list[tuple[Path, dict[str, Any]]]:
     """A file's table, then that of the one it `extends`, and so on."""
+    if found := translate(source, [folder]):
+        if found[1].model:
+            raise LocumError(f"{source} holds settings of {found[1].model}, and no benchmark. Give it to --settings.")
+        return [(found[0], dict(found[1].table))]
     path = folder / Path(source).expanduser()
     if not path.is_file():
         if path.suffix.lower() == ".toml":
             raise LocumError(f"There is no benchmark file {path}. Check the path.")
         built_in = built_in_benchmarks()
         if str(source).lower() not in built_in:
-            raise unknown("benchmark", str(source), built_in, ", or give a TOML file")
+            raise unknown("benchmark", str(source), built_in, ", or give a TOML or .ini file")
         path = built_in[str(source).lower()]
     table = read_toml(path)
     if "extends" not in table:

@@ -1,11 +1,12 @@
 """What the core asks of models and of use cases. It imports nothing of ours."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal, NamedTuple, Protocol
 
-from numpy import ndarray
+from numpy import count_nonzero, ndarray
 
 Fields = Mapping[str, ndarray]  # one row per sample
 Shapes = Mapping[str, tuple[int, ...]]  # of one row
@@ -48,6 +49,13 @@ class Tally(NamedTuple):
     cases: int
     residual: float = 0.0  # sum of magnitudes, in the law's unit
     scale: float = 0.0  # sum of the magnitudes that the residual is weighed against
+
+    @classmethod
+    def of(cls, expected: ndarray, found: ndarray, tolerance: float) -> "Tally":
+        """Of an equation, with one case for each entry. A value that is not finite breaks it."""
+        residual = abs(expected - found)
+        broken = residual.size - int(count_nonzero(residual <= tolerance))
+        return cls(broken, residual.size, residual.sum(dtype=float), abs(expected).sum(dtype=float))
 
 
 class Evidence(NamedTuple):
@@ -103,43 +111,89 @@ class Plot(NamedTuple):
     figure: Any  # matplotlib's
 
 
-class UseCase(Protocol):
+class Rules(NamedTuple):
+    """A way to turn a scorecard's measurements into a score, in place of our own."""
+
+    points: Callable[[Mapping[str, Any]], dict[str, float]]  # by part; out of 100 together
+    check: Callable[[Any], None]  # raises if the benchmark does not measure what they need
+
+
+class Translation(NamedTuple):
+    """Another tool's file, as the table of one of our TOML files."""
+
+    table: Mapping[str, Any]
+    ignored: Mapping[str, str]  # the keys that are not honoured, or not fully, each with a reason or ""
+    model: str | None = None  # whose settings these are; none for a benchmark
+
+    @property
+    def remarks(self) -> list[str]:
+        return [f"Not honoured: {key}" + f" ({why})" * bool(why) for key, why in self.ignored.items()]
+
+
+class UseCase(ABC):
     """A field of physics. A package adds one through the entry point group `locum.use_cases`.
 
     Every use case is imported to look up a benchmark's name, so its module imports heavy things on use.
+    `locum.SimpleUseCase` fills in all that is abstract here.
     """
 
     benchmarks: Path  # a folder of TOML files
     system_settings: type  # pydantic models of a benchmark's `system` and of a split's `sampling`
     sampling_settings: type
     system_file: str
+    models: Mapping[
+        str, str
+    ] = {}  # its own, as name -> "module:Class"; the one named "exact" is the baseline for speed
+    translated_suffixes: tuple[str, ...] = ()  # of other tools' files, which `translate` reads
+    lips_names: Mapping[str, str] = {}  # ours -> theirs in LIPS's layout, for a dataset that has all of these
 
     @property
-    def models(self) -> Mapping[str, str]:
-        """Its own, as name -> "module:Class". The one named "exact" is the baseline for speed."""
+    def laws(self) -> Mapping[str, Law]:
+        return {}
 
     @property
-    def laws(self) -> Mapping[str, Law]: ...
+    def rules(self) -> Mapping[str, Rules]:
+        return {}
 
+    @abstractmethod
     def simulator(self, benchmark: Any) -> Simulator: ...
 
+    @abstractmethod
     def recognise(self, benchmark: Any, sample: Fields) -> Origin:
         """For rows that another tool made. Raises if they cannot come from the benchmark's system."""
 
+    @abstractmethod
     def save_system(self, system: Any, path: Path) -> None: ...
 
+    @abstractmethod
     def load_system(self, path: Path) -> Any: ...
 
     def wiring(self, system: Any, benchmark: Any) -> Any:
         """The system without any physical parameter."""
+        return None
 
     def limits(self, system: Any) -> Fields:
-        """For outputs of one shape, the value above which an element is overloaded; may be empty."""
+        """For outputs of one shape, the value above which an element is overloaded."""
+        return {}
 
     def peers(self, system: Any) -> Mapping[str, Predictor]:
         """Other solvers that are installed, as further baselines for speed."""
+        return {}
+
+    def stated_seconds(self, system: Any) -> float | None:
+        """Per row: the baseline for speed where there is no "exact" model to time."""
+        return None
 
     def describe(self, system: Any, inputs: Fields, predicted: Fields, truth: Fields) -> dict[str, Any]:
         """Plain data that the scorecard keeps for `plots`, given a few test rows."""
+        return {}
 
-    def plots(self, cards: Sequence[Mapping[str, Any]]) -> Sequence[Plot]: ...
+    def plots(self, cards: Sequence[Mapping[str, Any]]) -> Sequence[Plot]:
+        return []
+
+    def translate(self, path: Path, section: str | None) -> Translation:
+        raise NotImplementedError("A use case that lists `translated_suffixes` must translate them.")
+
+    def lips_metadata(self, system: Any, benchmark: Any) -> dict[str, Any]:
+        """What `metadata.json` holds in LIPS's layout."""
+        return {"_attr_x": benchmark.inputs, "_attr_y": benchmark.outputs}

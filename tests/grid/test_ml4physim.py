@@ -2,7 +2,9 @@ import json
 
 import pytest
 
-from locum.grid.ml4physim import ACCURACY, competition_score
+import locum
+from locum import LocumError
+from locum.grid.ml4physim import ACCURACY, competition_points
 
 LAWS = {
     "CURRENT_POS": "current_positive",
@@ -14,6 +16,10 @@ LAWS = {
     "CHECK_LC": "local_balance",
     "CHECK_JOULE_LAW": "joule",
 }
+
+
+def competition_score(card, speed_up):
+    return sum(competition_points(card, speed_up).values())
 
 
 def split(errors, percentages):
@@ -36,3 +42,36 @@ def test_the_organisers_worked_examples_are_reproduced(shared):
 def test_values_that_are_not_finite_earn_nothing_but_the_points_for_speed():
     lost = split({f"{name}_{end}": None for name in ACCURACY for end in ("or", "ex")}, dict.fromkeys(LAWS, 100))
     assert competition_score({"splits": {"test": lost, "ood": lost}}, 5) == pytest.approx(4)
+
+
+def test_the_rules_are_chosen_by_option_or_by_benchmark(command, tmp_path):
+    data = locum.generate("grid14-remedial", tmp_path / "data", rows=300, settings={"rules": "ml4physim-2024"})
+    theirs, ours = locum.score(data.folder, data), locum.score(data.folder, data, rules="locum")
+
+    assert (ours["rules"], ours["score"]) == ("locum", 60)
+    # The truth itself breaks Joule's law on lines with charging, and the competition makes no allowance.
+    assert theirs["rules"] == "ml4physim-2024" and theirs["points"]["speed"] == 0
+    assert theirs["score"] == pytest.approx(competition_score(ours, 0), abs=0.005) and theirs["score"] < 60
+    assert "by ml4physim-2024" in command("score", data.folder, "--data", data.folder, "--rules", "ML4PhySim-2024")[1]
+    with pytest.raises(LocumError, match="different rules"):
+        locum.write_report([ours, theirs], tmp_path / "report.html")
+
+
+def test_speed_is_taken_against_lightsim2grid(remedial):
+    pytest.importorskip("lightsim2grid")
+    card = locum.score("dc", remedial, rules="ml4physim-2024", splits=["test"])
+    speed_up = card["speed"]["largest"]["speed_up"]["lightsim2grid"]
+    assert card["points"] == competition_points(card, speed_up) and card["points"]["ood"] == 0
+
+
+@pytest.mark.parametrize(
+    ("name", "changes", "message"),
+    [
+        ("grid14-risk", {}, "grades the laws voltage_positive"),
+        ("grid14-remedial", {"laws.joule.tolerance": 1}, "0.01 as the tolerance of joule"),
+        ("grid14-remedial", {"rules": "ml4physim"}, "Did you mean 'ml4physim-2024'"),
+    ],
+)
+def test_a_benchmark_that_does_not_fit_the_rules_is_refused(name, changes, message):
+    with pytest.raises(LocumError, match=message):
+        locum.load_benchmark(name, {"rules": "ml4physim-2024", **changes})

@@ -6,7 +6,7 @@ These are plain reads and writes, not mappings: memory stays small, and a full d
 import math
 import zipfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import IO
@@ -26,6 +26,7 @@ SPLIT_FOLDERS = {
     "test_ood_topo": "ood",
     "test_ood": "ood",
 }
+LIPS_FOLDERS = {"train": "train", "val": "val", "test": "test", "ood": "test_ood_topo"}
 
 
 class ArrayFile:
@@ -96,8 +97,13 @@ def reserve(path: Path, shape: tuple[int, ...], dtype: str) -> ArrayFile:
     return ArrayFile(path)
 
 
+def by_variable(paths: Mapping[str, Path], names: Iterable[str]) -> dict[str, Path]:
+    """Those of one split's files that hold these variables, whatever the letter case."""
+    return {name: path for name in names if (path := paths.get(name) or paths.get(name.lower()))}
+
+
 def find_arrays(folder: Path) -> dict[str, dict[str, Path]]:
-    """`<split>/<variable>.npy` or `.npz` by split and variable, under our split names or LIPS's."""
+    """`<split>/<variable>.npy` or `.npz` by split and lower-case variable, under our split names or LIPS's."""
     found: dict[str, dict[str, Path]] = {}
     for path in sorted(folder.glob("*/*.[nN][pP][yYzZ]")):
         if split := SPLIT_FOLDERS.get(path.parent.name.lower()):

@@ -1,7 +1,7 @@
 """Import a dataset in LIPS's layout: `<split>/<variable>.npz`."""
 
 import hashlib
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +9,7 @@ import numpy as np
 
 from locum.benchmark import Benchmark, find_use_case, load_benchmark
 from locum.contracts import SPLITS, Variable
-from locum.data.arrays import BATCH_BYTES, SPLIT_FOLDERS, ArrayFile, find_arrays
+from locum.data.arrays import BATCH_BYTES, SPLIT_FOLDERS, ArrayFile, by_variable, find_arrays
 from locum.data.dataset import KIND, Dataset, Manifest
 from locum.data.writing import begin, check_variables, is_finished
 from locum.errors import LocumError, listed
@@ -28,14 +28,16 @@ def import_dataset(
         raise LocumError(
             f"{source} has no arrays in a folder named {listed(SPLIT_FOLDERS, 6)}. Give the folder that holds those."
         )
-    found, needed = {split: found[split] for split in SPLITS if split in found}, [*plan.inputs, *plan.outputs]
+    use_case, needed = find_use_case(plan.use_case), [*plan.inputs, *plan.outputs]
+    found = {split: _under_our_names(found[split], use_case.lips_names, needed) for split in SPLITS if split in found}
     for paths in found.values():
         if missing := [name for name in needed if name not in paths]:
             where = next(iter(paths.values())).parent
             raise LocumError(f"{where} lacks {listed(missing, 12)}, which {plan.name} needs. Check --benchmark.")
     first = next(iter(found.values()))
-    sample = {name: next(ArrayFile(first[name]).batches(SAMPLE_ROWS), np.empty(0)) for name in needed}
-    origin = find_use_case(plan.use_case).recognise(plan, sample)
+    sampled = by_variable(first, [*needed, *use_case.lips_names])
+    sample = {name: next(ArrayFile(path).batches(SAMPLE_ROWS), np.empty(0)) for name, path in sampled.items()}
+    origin = use_case.recognise(plan, sample)
     check_variables(plan, origin)
     variables = {name: v for name, v in origin.variables.items() if all(name in paths for paths in found.values())}
     sources = {split: {name: ArrayFile(paths[name]) for name in variables} for split, paths in found.items()}
@@ -69,13 +71,25 @@ def _check(file: ArrayFile, rows: int, variable: Variable, digest: Any) -> None:
         raise LocumError(
             f"{file.path} has shape {file.shape}, expected {(rows or 'some rows', *variable.shape)}. Check --benchmark."
         )
-    for k, batch in enumerate(file.batches(_batch_rows(file))):
+    check_values(file.path, file.batches(_batch_rows(file)), variable, digest)
+
+
+def check_values(where: object, batches: Iterable[np.ndarray], variable: Variable, digest: Any) -> None:
+    """Each must be finite, and survive being stored. They are also added to `digest`."""
+    first = 0
+    for batch in batches:
         with np.errstate(all="ignore"):
             stored = batch.astype(variable.dtype)
         wrong = ~np.isfinite(stored) if stored.dtype.kind == "f" else stored != batch
         if wrong.any():
             at = np.argwhere(wrong)[0]
-            raise LocumError(
-                f"{file.path} holds {batch[tuple(at)]} in row {k * _batch_rows(file) + at[0]}. Remove or mend that row."
-            )
+            raise LocumError(f"{where} holds {batch[tuple(at)]} in row {first + at[0]}. Remove or mend that row.")
         digest.update(stored.tobytes())
+        first += len(batch)
+
+
+def _under_our_names(paths: dict[str, Path], lips_names: Mapping[str, str], needed: list[str]) -> dict[str, Path]:
+    """Undo what an export renamed."""
+    if all(theirs in paths for theirs in lips_names.values()):
+        paths = paths | {ours: paths[theirs] for ours, theirs in lips_names.items()}
+    return paths | by_variable(paths, needed)

@@ -4,10 +4,12 @@ import numpy as np
 from numpy import ndarray
 
 from locum.contracts import Evidence, Law, Tally
+from locum.grid.circuit_laws import ends, implied_current_a, implied_power_mva, is_closed, kirchhoff
 from locum.grid.sums import sum_into, unequal_voltages
 from locum.grid.variables import SOLVED_PRODUCTION
 
 CURRENTS, POWERS, VOLTAGES = ("a_or", "a_ex"), ("p_or", "p_ex"), ("v_or", "v_ex")
+REACTIVE, PHASORS = ("q_or", "q_ex"), (*VOLTAGES, "theta_or", "theta_ex")
 
 
 def _not_negative(values: list[ndarray], tolerance: float) -> Tally:
@@ -16,16 +18,6 @@ def _not_negative(values: list[ndarray], tolerance: float) -> Tally:
         return Tally(0, cases)
     fine = sum(np.count_nonzero((value >= -tolerance) & (value < np.inf)) for value in values)
     return Tally(int(cases - fine), cases, -sum(float(np.minimum(value, 0).sum()) for value in values))
-
-
-def _balanced(expected: ndarray, found: ndarray, tolerance: float) -> Tally:
-    residual = abs(expected - found)
-    return Tally(
-        residual.size - int(np.count_nonzero(residual <= tolerance)),
-        residual.size,
-        residual.sum(dtype=float),
-        abs(expected).sum(dtype=float),
-    )
 
 
 def _losses_mw(case: Evidence) -> ndarray:
@@ -76,13 +68,13 @@ def open_lines(case: Evidence, tolerance: float) -> Tally:
     values = np.array(
         [case.predicted[name].ravel()[is_open] for name in case.predicted if name[:2] in ("a_", "p_", "q_", "v_")]
     )
-    return _balanced(np.zeros(1), values, tolerance)
+    return Tally.of(np.zeros(1), values, tolerance)
 
 
 def loss_range(case: Evidence, tolerance: float) -> Tally:
     """The tolerance is the largest share of production that may be lost."""
     share = _losses_mw(case).sum(axis=1, dtype=float) / _production_mw(case).sum(axis=1, dtype=float)
-    return _balanced(np.zeros(1), share, tolerance)
+    return Tally.of(np.zeros(1), share, tolerance)
 
 
 def global_balance(case: Evidence, tolerance: float) -> Tally:
@@ -91,7 +83,7 @@ def global_balance(case: Evidence, tolerance: float) -> Tally:
         - _demand_mw(case).sum(axis=1, dtype=float)
         - _shunt_mw(case).sum(axis=1)
     )
-    return _balanced(
+    return Tally.of(
         surplus, np.sum([case.predicted[name].sum(axis=1, dtype=float) for name in POWERS], axis=0), tolerance
     )
 
@@ -104,7 +96,7 @@ def local_balance(case: Evidence, tolerance: float) -> Tally:
     sum_into(injected, -_demand_mw(case), network.loads.bus)
     sum_into(outgoing, case.predicted["p_or"], network.lines.origin)
     sum_into(outgoing, case.predicted["p_ex"], network.lines.end)
-    return _balanced(injected, outgoing, tolerance)
+    return Tally.of(injected, outgoing, tolerance)
 
 
 def voltage_equality(case: Evidence, tolerance: float) -> Tally:
@@ -121,11 +113,29 @@ def joule(case: Evidence, tolerance: float) -> Tally:
     lines, plain = network.lines, np.flatnonzero(~network.lines.is_transformer)
     resistance_ohm = lines.r * network.buses.kv[lines.origin] ** 2 / network.base_mva
     current_ka = (case.predicted["a_or"] + case.predicted["a_ex"]).take(plain, axis=1) / 2000
-    return _balanced(
+    return Tally.of(
         abs(_losses_mw(case).take(plain, axis=1)) / 3,
         resistance_ohm[plain].astype(np.float32) * current_ka**2,
         tolerance,
     )
+
+
+def current_equation(case: Evidence, tolerance: float) -> Tally:
+    """On closed lines only: an open one has no voltage to divide by."""
+    closed = is_closed(case)
+    return Tally.of(ends(case, "a")[closed], implied_current_a(case)[closed], tolerance)
+
+
+def ohm(case: Evidence, tolerance: float) -> Tally:
+    return Tally.of(ends(case, "p"), implied_power_mva(case).real, tolerance)
+
+
+def kirchhoff_active(case: Evidence, tolerance: float) -> Tally:
+    return kirchhoff(case, ends(case, "p"), implied_power_mva(case).real, tolerance)
+
+
+def kirchhoff_reactive(case: Evidence, tolerance: float) -> Tally:
+    return kirchhoff(case, ends(case, "q"), implied_power_mva(case).imag, tolerance)
 
 
 LAWS = {
@@ -138,4 +148,10 @@ LAWS = {
     "local_balance": Law("P7 Power balances at each substation", POWERS, local_balance, 1e-2, "MW"),
     "voltage_equality": Law("P8 One voltage per busbar", VOLTAGES, voltage_equality, 1e-4, "kV"),
     "joule": Law("Joule's law", (*CURRENTS, *POWERS), joule, 1e-2, "MW"),
+    "current_equation": Law(
+        "Current follows from power", (*CURRENTS, *POWERS, *REACTIVE, *VOLTAGES), current_equation, 0.1, "A"
+    ),
+    "ohm": Law("Ohm's law", (*POWERS, *PHASORS), ohm, 1e-2, "MW"),
+    "kirchhoff_active": Law("Kirchhoff's law, active", (*POWERS, *PHASORS), kirchhoff_active, 0.1, "MW"),
+    "kirchhoff_reactive": Law("Kirchhoff's law, reactive", (*REACTIVE, *PHASORS), kirchhoff_reactive, 0.1, "MVAr"),
 }

@@ -26,6 +26,7 @@ class Actions(Settings):
     max_outages: NonNegativeInt = 16
     lines: list[int | str] | None = None  # that may be opened, by position or name; all by default
     by_area: bool = False  # later outages share the first one's area
+    bus_splits: list[BusSplit] | Literal["any"] | None = None  # in place of the system's
 
     @model_validator(mode="after")
     def _chances_add_up(self) -> Self:

@@ -10,12 +10,15 @@ from numpy import ndarray
 
 from locum.benchmark import Benchmark
 from locum.contracts import SPLITS, Fields, Origin, Part
-from locum.errors import LocumError, unknown
+from locum.errors import LocumError, listed, unknown
 from locum.grid.flow import Flow
 from locum.grid.grid import Grid
 from locum.grid.injection_table import InjectionTable
+from locum.grid.inputs import INJECTIONS
+from locum.grid.network import Network
 from locum.grid.operating_points import OperatingPoints, as_series, balanced, typical
 from locum.grid.readers import Series, read_network, read_series
+from locum.grid.settings import Actions, System
 from locum.grid.solver.outputs import OUTPUTS
 from locum.grid.topologies import BusSplitter, Layer, Topologies
 from locum.grid.variables import INPUTS, SOLVED_PRODUCTION, grid_variables
@@ -39,11 +42,12 @@ class GridSimulator:
             series = read_series(system.grid, network)
         self._network = network = typical(network, series)
         self._grid, self._points = Grid(network), OperatingPoints(network, series, system, list(benchmark.splits))
-        splitter = BusSplitter(network, system.bus_splits)
-        self._reference = Layer(network, system.reference, splitter)
+        self._reference = Layer(network, system.reference, _splitter(network, system, system.reference))
         self._level: dict[str, Any] = {name: split.sampling.level for name, split in benchmark.splits.items()}
         self._layers: dict[str, Layer] = {
-            name: Layer(network, split.sampling, splitter, self._reference.most_outages)
+            name: Layer(
+                network, split.sampling, _splitter(network, system, split.sampling), self._reference.most_outages
+            )
             for name, split in benchmark.splits.items()
         }
         if not (base := self._grid.solve(outputs=[])).converged[0]:
@@ -51,6 +55,9 @@ class GridSimulator:
                 f"The base case of {network.name} {base.diagnosis(0)}. Mend it, or try `balance = true` under [system]."
             )
 
+        # What a model is not told must not vary, or the outputs would not follow from the inputs.
+        base_inputs = network.base_inputs()
+        self._held = {name: base_inputs[name].astype(np.float32) for name in INJECTIONS if name not in benchmark.inputs}
         is_leaky = system.production == "solved"
         extras = (
             [SOLVED_PRODUCTION] * (not is_leaky)
@@ -64,6 +71,8 @@ class GridSimulator:
         )
         self.part_rows = max(64, PART_BYTES // row_bytes)
         notes = [LEAKY_INPUTS] * is_leaky + [self._points.note] * (series is not None) + list(network.notes)
+        if self._held:
+            notes.append(f"Not among the inputs, and so the same in every row: {listed(self._held)}.")
         rows_of_table = [] if series is None or not system.series else series.values.values()
         scenarios = dict(zip(series.scenarios, series.starts.tolist(), strict=False)) if series else {}
         provenance = {
@@ -84,6 +93,7 @@ class GridSimulator:
         pending, fields, rejected = np.arange(count), {}, Counter({"diverged": 0, "islanded": 0})
         for attempt in range(1, MOST_ATTEMPTS + 1):
             point = self._points.draw(split, len(pending), self._level[split], rng)
+            point |= {name: np.tile(values, (len(pending), 1)) for name, values in self._held.items()}
             inputs = point | layer.act(references.take(pending), depths[1, pending], rng).inputs(self._network)
             flow = self._solve(inputs, [*self._benchmark.outputs, "prod_p"])
             for name, values in self._stored(inputs, flow).items():
@@ -129,6 +139,11 @@ class GridSimulator:
         if self._benchmark.system.production == "solved":
             made["prod_p"] = np.where(flow.converged[:, None], flow["prod_p"], inputs["prod_p"])
         return {name: made[name].copy() if name in inputs else made[name] for name in self.origin.variables}
+
+
+def _splitter(network: Network, system: System, layer: Actions) -> BusSplitter:
+    splits = system.bus_splits if layer.bus_splits is None else layer.bus_splits
+    return BusSplitter(network, None if splits == "any" else splits)
 
 
 def check_roles(benchmark: Benchmark) -> None:

@@ -8,16 +8,19 @@ from typing import Any
 import numpy as np
 
 from locum.benchmark import Benchmark
-from locum.contracts import Fields, Law, Origin, Plot, Predictor, Simulator
+from locum.contracts import Fields, Law, Origin, Plot, Predictor, Rules, Simulator, Translation, UseCase
 from locum.grid.network import Network
 from locum.grid.settings import Sampling, System
+from locum.grid.variables import SOLVED_PRODUCTION
 from locum.grid.wiring import Wiring
 
 
-class GridUseCase:
+class GridUseCase(UseCase):
     benchmarks = Path(__file__).parent / "benchmarks"
     system_settings, sampling_settings = System, Sampling
     system_file = "grid.npz"
+    translated_suffixes = (".ini",)
+    lips_names: Mapping[str, str] = {SOLVED_PRODUCTION: "prod_p", "prod_p": "set_point_p"}  # LIPS's is the solved one
     models: Mapping[str, str] = {
         "exact": "locum.grid.models.solvers:Exact",
         "dc": "locum.grid.models.solvers:DirectCurrent",
@@ -33,15 +36,31 @@ class GridUseCase:
 
         return LAWS
 
+    @property
+    def rules(self) -> Mapping[str, Rules]:
+        from locum.grid.ml4physim import RULES
+
+        return RULES
+
     def simulator(self, benchmark: Benchmark) -> Simulator:
         from locum.grid.simulator import GridSimulator
 
         return GridSimulator(benchmark)
 
     def recognise(self, benchmark: Benchmark, sample: Fields) -> Origin:
-        from locum.grid.imported import recognise
+        from locum.grid.lips.datasets import recognise
 
         return recognise(benchmark, sample)
+
+    def translate(self, path: Path, section: str | None) -> Translation:
+        from locum.grid.lips.translation import translate
+
+        return translate(path, section)
+
+    def lips_metadata(self, system: Network, benchmark: Benchmark) -> dict[str, Any]:
+        from locum.grid.lips.datasets import metadata
+
+        return metadata(system, benchmark)
 
     def save_system(self, system: Network, path: Path) -> None:
         system.save(path)

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from locum.benchmark import Benchmark
-from locum.contracts import Fields, Law, Origin, Plot, Predictor, Simulator
+from locum.contracts import Fields, Law, Origin, Plot, Simulator, UseCase
 from locum.tyre.settings import Sampling, System
 
 if TYPE_CHECKING:
@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from locum.tyre.system import Tyre
 
 
-class TyreUseCase:
+class TyreUseCase(UseCase):
     benchmarks = Path(__file__).parent / "benchmarks"
     system_settings, sampling_settings = System, Sampling
     system_file = "tyre.npz"
@@ -51,12 +51,6 @@ class TyreUseCase:
 
     def wiring(self, system: "Tyre", benchmark: Benchmark) -> "Mesh":
         return system.mesh
-
-    def limits(self, system: "Tyre") -> Fields:
-        return {}
-
-    def peers(self, system: "Tyre") -> Mapping[str, Predictor]:
-        return {}
 
     def describe(self, system: "Tyre", inputs: Fields, predicted: Fields, truth: Fields) -> dict[str, Any]:
         from locum.tyre.pictures.snapshot import describe

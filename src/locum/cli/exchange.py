@@ -1,0 +1,30 @@
+"""Files for and from other tools: convert and export."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+import locum
+from locum.cli.options import Data, Out
+
+
+def convert(
+    source: Annotated[str, Argument(help="One of LIPS's benchmark or model files, as FILE.ini:SECTION.")],
+    out: Annotated[Path | None, Option(metavar="FILE", help="FILE-SECTION.toml by default.")] = None,
+) -> None:
+    """Convert one of LIPS's .ini files to TOML."""
+    print(f"Converted: {locum.convert(source, out)}")
+
+
+def export(
+    data: Data,
+    out: Out,
+    to: Annotated[str, Option(metavar="LAYOUT", help="parquet, with a dataset card, or lips.")] = "parquet",
+) -> None:
+    """Export a dataset to Parquet, or to LIPS's layout."""
+    print(f"Exported: {locum.export(data, out, to=to)}")
+
+
+COMMANDS: dict[str, Callable[..., None]] = {"convert": convert, "export": export}

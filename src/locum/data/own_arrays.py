@@ -1,0 +1,189 @@
+"""A dataset from arrays that some other simulator made."""
+
+import hashlib
+import re
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy import ndarray
+from pydantic import PositiveFloat
+
+from locum.benchmark import parse_benchmark
+from locum.contracts import Fields, Origin, Variable
+from locum.data.arrays import BATCH_BYTES
+from locum.data.dataset import KIND, STATUS, Dataset, Manifest
+from locum.data.importing import check_values
+from locum.data.simple import SimpleUseCase
+from locum.data.writing import begin, is_finished
+from locum.errors import LocumError, listed, unknown
+from locum.folders import PathLike, claim
+from locum.settings import Settings, merged
+
+GREAT, ACCEPTABLE = 0.02, 0.1  # RMSE, as a share of what the training mean would get
+FLOOR = 1e-3  # under the relative errors, as a share of the smallest such RMSE
+Pair = tuple[Any, Any]  # inputs and outputs: each an array, a dict of arrays or a data frame
+
+
+class OwnSimulator(Settings):
+    seconds_per_row: PositiveFloat | None = None
+
+
+class ArraysUseCase(SimpleUseCase):
+    system_settings = OwnSimulator
+
+    def stated_seconds(self, system: OwnSimulator) -> float | None:
+        return system.seconds_per_row
+
+
+def from_arrays(
+    out: PathLike,
+    train: Pair,
+    *,
+    val: Pair | None = None,
+    test: Pair | None = None,
+    ood: Pair | None = None,
+    units: Mapping[str, str] | None = None,
+    seconds_per_row: float | None = None,
+    settings: Mapping[str, Any] | None = None,
+) -> Dataset:
+    """Store `(inputs, outputs)` pairs, with one row per sample, as a dataset.
+
+    A missing `test` is the last tenth of `train`, and a missing `val` the tenth before it. `seconds_per_row` is your
+    simulator's, and the baseline for speed. `settings` change the benchmark, as in {"accuracy.y.great": 0.1}.
+    """
+    given = {"train": train, "val": val, "test": test, "ood": ood}
+    pairs = {split: _named(pair, split) for split, pair in given.items() if pair is not None}
+    inputs, outputs = map(list, pairs["train"])
+    _check_names([*inputs, *outputs], units or {})
+    splits = {split: {**x, **y} for split, (x, y) in pairs.items()}
+    variables = {
+        name: Variable(values.shape[1:], _stored_as(name, splits, name in outputs), (units or {}).get(name, ""))
+        for name, values in splits["train"].items()
+    }
+    digest = hashlib.sha256()
+    for split, fields in splits.items():
+        _check_split(split, fields, variables, digest)
+    notes = _hold_out(splits)
+    notes.append(
+        "There is no simulator to time against, so speed earns nothing and scores are out of 60."
+        if seconds_per_row is None
+        else f"The simulator's {seconds_per_row} s a row were stated, not measured."
+    )
+    sizes = {split: len(splits[split][inputs[0]]) for split in given if split in splits}
+    table = {
+        "name": Path(out).expanduser().resolve().name,
+        "use_case": "arrays",
+        "inputs": inputs,
+        "outputs": outputs,
+        "models": ["mean", "fc"],
+        "industrial_batch": min(sizes["test"], 1000),
+        "system": {"seconds_per_row": seconds_per_row},
+        "splits": {split: {"rows": rows} for split, rows in sizes.items()},
+        **_thresholds({name: splits["train"][name] for name in outputs}),
+    }
+    plan = parse_benchmark(merged(table, settings or {}), "the arguments of from_arrays")
+    origin = Origin(plan.system, variables, notes, {"imported": digest.hexdigest()[:16]})
+    manifest = Manifest.planned(plan, origin, sizes, seed=None)
+    with claim(out, KIND) as folder:
+        if not is_finished(folder, manifest):
+            for split, files in begin(folder, manifest, origin.system).items():
+                for name, file in files.items():
+                    for first, batch in _batches(splits[split][name]):
+                        file.write(first, batch)
+            manifest.model_copy(update={"complete": True}).write(folder)
+    return Dataset(folder)
+
+
+def _named(pair: Pair, split: str) -> tuple[Fields, Fields]:
+    if not isinstance(pair, tuple | list) or len(pair) != 2:
+        raise LocumError(f"`{split}` is a {type(pair).__name__}. Give a pair: (inputs, outputs).")
+    return _fields(pair[0], "x", split), _fields(pair[1], "y", split)
+
+
+def _fields(given: Any, default_name: str, split: str) -> Fields:
+    named = given if isinstance(given, Mapping) or hasattr(given, "columns") else {default_name: given}
+    fields = {}
+    for name in getattr(named, "columns", named):
+        try:
+            values = np.asarray(named[name])
+        except (ValueError, TypeError, RuntimeError) as error:
+            raise LocumError(f"{name!r} of `{split}` is no array ({error}). Give every row one shape.") from error
+        if values.dtype.kind not in "biuf" or not values.ndim or not values.size:
+            raise LocumError(
+                f"{name!r} of `{split}` holds {values.dtype} of shape {values.shape}. Give rows of real numbers."
+            )
+        fields[str(name)] = values
+    if not fields:
+        raise LocumError(f"`{split}` has no variable. Give at least one input and one output.")
+    return fields
+
+
+def _check_names(names: list[str], units: Mapping[str, str]) -> None:
+    """Each becomes a file's name, and some disks ignore letter case."""
+    lowered = [name.lower() for name in names]
+    for name in names:
+        if not re.fullmatch(r"\w[\w ()%-]{0,99}", name) or name.lower() == STATUS:
+            raise LocumError(
+                f"{name!r} cannot name a variable. Use letters, digits, spaces and _-()%, but not {STATUS!r}."
+            )
+        if lowered.count(name.lower()) > 1:
+            raise LocumError(f"Two variables are named {name!r}, letter case aside. Rename one.")
+    for name in units.keys() - names:
+        raise unknown("variable under `units`:", name, names)
+
+
+def _stored_as(name: str, splits: Mapping[str, Fields], is_output: bool) -> str:
+    """A type that holds every split's values."""
+    dtype = np.result_type(*(fields[name].dtype for fields in splits.values() if name in fields))
+    return (np.promote_types(dtype, np.float32) if is_output or dtype.kind == "f" else dtype).name
+
+
+def _check_split(split: str, fields: Fields, variables: Mapping[str, Variable], digest: Any) -> None:
+    if fields.keys() != variables.keys():
+        raise LocumError(f"`{split}` has {listed(fields, 12)}, but `train` has {listed(variables, 12)}. Give the same.")
+    rows = len(fields[next(iter(variables))])
+    for name, variable in variables.items():
+        if fields[name].shape != (rows, *variable.shape):
+            raise LocumError(
+                f"{name!r} of `{split}` has shape {fields[name].shape}, expected {(rows, *variable.shape)}. "
+                "Give every variable one row per sample, of the same shape in every split."
+            )
+        check_values(f"{name!r} of `{split}`", (batch for _, batch in _batches(fields[name])), variable, digest)
+
+
+def _hold_out(splits: dict[str, dict[str, ndarray]]) -> list[str]:
+    """From the end and unshuffled, so that neighbouring steps of one run do not land on both sides."""
+    missing = [split for split in ("test", "val") if split not in splits]
+    tenth = len(next(iter(splits["train"].values()))) // 10
+    if missing and not tenth:
+        raise LocumError(f"`train` has under 10 rows, too few to spare some. Give more, or give `{missing[0]}`.")
+    for split in missing:
+        splits[split] = {name: values[-tenth:] for name, values in splits["train"].items()}
+        splits["train"] = {name: values[:-tenth] for name, values in splits["train"].items()}
+    return [f"The last training rows were held out, unshuffled, as {' and '.join(missing[::-1])}."] * bool(missing)
+
+
+def _thresholds(outputs: Fields) -> dict[str, Any]:
+    """In proportion to each output's spread, so that grades do not depend on units."""
+    spreads = {name: _spread(values) for name, values in outputs.items()}
+    accuracy = {
+        name: {"metric": "rmse", "great": float(f"{GREAT * own:.2g}"), "acceptable": float(f"{ACCEPTABLE * own:.2g}")}
+        for name, own in spreads.items()
+    }
+    floor = float(f"{FLOOR * min(spreads.values()):.1g}")
+    return {"accuracy": accuracy, "floors": dict.fromkeys(("mape", "mape90", "mape10"), floor)}
+
+
+def _spread(values: ndarray) -> float:
+    """The RMSE of the mean row; for a constant, its size."""
+    mean = values.mean(axis=0, dtype=float)
+    if all((batch == values[0]).all() for _, batch in _batches(values)):
+        return float(np.abs(mean).mean()) or 1.0
+    return float(np.sqrt(sum(np.square(batch - mean).sum() for _, batch in _batches(values)) / values.size))
+
+
+def _batches(values: ndarray) -> Iterator[tuple[int, ndarray]]:
+    step = max(1, BATCH_BYTES // (values.nbytes // len(values)))
+    return ((first, values[first : first + step]) for first in range(0, len(values), step))

@@ -1,0 +1,59 @@
+"""The laws of LIPS's Benchmark3, which tie currents, powers, voltages and angles together.
+
+Arrays are (rows, 2 × lines): every origin, and then every far end.
+"""
+
+import numpy as np
+from numpy import ndarray
+
+from locum.contracts import Evidence, Tally
+from locum.grid.solver.two_ports import two_ports
+
+
+def ends(case: Evidence, name: str) -> ndarray:
+    return np.concatenate([case.predicted[f"{name}_or"], case.predicted[f"{name}_ex"]], axis=1, dtype=float)
+
+
+def is_closed(case: Evidence) -> ndarray:
+    return np.tile(case.truth["line_status"], 2)
+
+
+def _busbars(case: Evidence) -> tuple[ndarray, int]:
+    """Each end's place among all rows' busbars, and the places in a row. Open ends have the last to themselves."""
+    layout, places = case.system.layout, 2 * len(case.system.buses.kv) + 1
+    positions = np.concatenate([layout.line_or, layout.line_ex])
+    busbar = 2 * layout.substation[positions] + (case.truth["topo_vect"][:, positions] == 2)
+    return np.where(is_closed(case), busbar, places - 1) + places * np.arange(len(busbar))[:, None], places
+
+
+def implied_current_a(case: Evidence) -> ndarray:
+    """a = |S| / (√3 v)."""
+    return 1000 * np.hypot(ends(case, "p"), ends(case, "q")) / (np.sqrt(3) * ends(case, "v"))
+
+
+def implied_power_mva(case: Evidence) -> ndarray:
+    """S = V (Y V)*, entering each end. As in LIPS, a busbar stands at the voltage of its last line end."""
+    network, lines = case.system, case.system.lines
+    kv = network.buses.kv[np.concatenate([lines.origin, lines.end])]
+    predicted_pu = ends(case, "v") / kv * np.exp(1j * np.radians(ends(case, "theta")))
+    busbar, places = _busbars(case)
+    at_busbar = np.zeros(len(busbar) * places, complex)
+    at_busbar[busbar] = predicted_pu
+    v_or, v_ex = np.split(at_busbar[busbar], 2, axis=1)
+    y = two_ports(lines.r, lines.x, lines.shunt_or, lines.shunt_ex, lines.tap, lines.shift_deg).T
+    power_pu = np.hstack([v_or * (y[0] * v_or + y[1] * v_ex).conj(), v_ex * (y[2] * v_or + y[3] * v_ex).conj()])
+    # The last term lets a voltage that is not finite break the law even where it is not its busbar's last.
+    return network.base_mva * np.where(is_closed(case), power_pu, 0) + 0 * predicted_pu
+
+
+def busbar_sums(case: Evidence, values: ndarray) -> ndarray:
+    """(rows, 2 × substations), over the closed ends."""
+    busbar, places = _busbars(case)
+    return np.bincount(busbar.ravel(), values.ravel(), len(busbar) * places).reshape(-1, places)[:, :-1]
+
+
+def kirchhoff(case: Evidence, flows: ndarray, implied: ndarray, tolerance: float) -> Tally:
+    """Per row: the mean gap, over all busbars, between what their lines carry off and what their voltages imply."""
+    gap = abs(busbar_sums(case, flows - implied)).mean(axis=1) + 0 * (flows + implied).sum(axis=1)
+    scale = abs(busbar_sums(case, flows)).mean(axis=1).sum()
+    return Tally(len(gap) - int(np.count_nonzero(gap <= tolerance)), len(gap), gap.sum(), scale)

@@ -1,0 +1,1 @@
+"""LIPS's files: its benchmark and model configurations, and its datasets."""
