@@ -65,7 +65,7 @@ def main() -> None:
         for seed in range(seeds):
             problem = draw(system, seed, setting, sources)
             if options.part == "atn":
-                score = score_fold(problem, "atn", 0, seed)
+                score = score_fold(problem, "atn", 0)
                 errors.append(score["ntve"])
                 seconds.append(score["seconds"])
                 continue

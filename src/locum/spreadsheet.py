@@ -134,13 +134,13 @@ def _parquet(path: Path, whole: bool) -> Iterator[DataFrame]:
     import pandas as pd
     from pyarrow import parquet
 
-    with parquet.ParquetFile(path, pre_buffer=False, buffer_size=1 << 18) as file:
+    with parquet.ParquetFile(path, pre_buffer=False, buffer_size=1 << 14) as file:
         rows, start = max(1, BLOCK_CELLS // max(1, file.metadata.num_columns)), 1
         for batch in [file.read()] if whole else file.iter_batches(rows):
             table = batch.to_pandas(ignore_metadata=True)
             table.columns = [name.strip() for name in table.columns]
             table.index = pd.RangeIndex(start, start := start + len(table))
-            yield _without_twins(table.dropna(how="all"), path)
+            yield _without_twins(table.dropna(how="all") if table.iloc[:, :1].isna().any(axis=None) else table, path)
 
 
 def _workbook(path: Path, known: Recogniser | None, sheet: str | None) -> tuple[list[str], Iterable[Any], str]:

@@ -3,7 +3,7 @@
 import numpy as np
 from numpy import ndarray
 from scipy import sparse
-from scipy.sparse.csgraph import connected_components, reverse_cuthill_mckee
+from scipy.sparse.csgraph import reverse_cuthill_mckee
 
 from locum.errors import LocumError, listed
 from locum.identify.algebra import Moments, correlation, serial_inflation
@@ -151,8 +151,7 @@ def _findings(
         sharing = (abs(correlation(regression.scatter)) > 0.3) & np.outer(beside_hidden, beside_hidden)
         best = sharing[sharing.sum(axis=1).argmax()]
         remedy = f"Meter the unmetered {'neighbours' if best.sum() > 1 else 'neighbour'} of {nodes(best)} first."
-        count = connected_components(sparse.csr_array(sharing[np.ix_(beside_hidden, beside_hidden)]))[0]
-        why = f"more than sensor noise is left there, from at least {count} hidden source{'s' * (count > 1)}"
+        why = "more is left unexplained there than the quietest sensors' noise"
         findings.append(Finding(f"The links from nodes {nodes(beside_hidden)} to hidden nodes", why, remedy))
         if doubt:
             remedy = "Drive the metered nodes with independent random signals, or meter their neighbours."

@@ -12,6 +12,7 @@ from locum.identify.feeder.weak_lines import refine
 
 def radial_lines(fit: TreeFit, response: Response, substation: int) -> Lines:
     tree, meters = fit.tree, len(response.buses)
+    normal = fit.settled()
     excess = max(1.0, fit.misfit / max(response.entries - len(tree.parent), 1))
     merged = np.arange(len(tree.parent) + 1)  # each node's representative; the last is the substation
     metered = np.r_[merged[:-1] < meters, True]
@@ -37,7 +38,7 @@ def radial_lines(fit: TreeFit, response: Response, substation: int) -> Lines:
     kept = kept[np.argsort(np.argsort(tree.downward)[kept])]
     # A line that was too faint to keep may still exist, if the data could not have shown one of ordinary length.
     unseen = np.setdiff1d(np.flatnonzero(level * np.sqrt(fit.variance) > 0.1 * usual), kept)
-    normal, below = fit.normal(), tree.summed(np.eye(meters))
+    below = tree.summed(np.eye(meters))
     given, wider = (
         Uncertainty(below[lines].T, excess * inverse(normal[np.ix_(lines, lines)]))
         for lines in (kept, np.r_[kept, unseen])

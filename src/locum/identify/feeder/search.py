@@ -116,6 +116,12 @@ class TreeFit:
         normal[np.diag_indices(len(normal))] += self.scorer.prior
         return normal
 
+    def settled(self) -> ndarray:
+        """The normal matrix. What only the search needs is freed, as it is gigabytes on a large feeder."""
+        normal = self.normal()
+        del self._weight, self._gram, self._pull
+        return normal
+
     def moves(self, reach: int, least: float = 0.3) -> list[Move]:
         """Those that promise to lower the cost by at least this much, best first."""
         order, found = self.tree.downward, []
@@ -205,8 +211,8 @@ def search_tree(response: Response) -> TreeFit:
 
 def _climbed(fit: TreeFit) -> TreeFit:
     meters = fit.tree.meters
-    # Each sweep costs the cube of the size, so a large feeder gets few.
-    sweeps, reaches = (80, [2, 5, 16]) if meters <= 150 else (int(np.clip(1e4 * 300 / meters**2, 1, 40)), [3])
+    # Each sweep costs the cube of the size, so a large feeder gets few, and the largest none.
+    sweeps, reaches = (80, [2, 5, 16]) if meters <= 150 else (min(3_000_000 // meters**2, 40), [3])
     stage = 0
     for _ in range(sweeps):
         if (better := _improved(fit, reaches[stage])) is not None:

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 from numpy import ndarray
 
 from locum.errors import LocumError, listed
@@ -138,6 +139,7 @@ def read_measurements(source: Any, outputs: Any = None, conventions: Conventions
         raise LocumError(f"The measurements have no {listed(f'{q}_' for q in absent)} columns. locum needs {needs}.")
     notes = [f"These columns are not used: {listed(others)}."] if others else []
     spool = _in_order(blocks, notes)
+    pa.default_memory_pool().release_unused()  # a wide file leaves gigabytes there
     quantity = np.array([channel.quantity for channel in channels])
     faults = find_faults(spool, _block_rows(spool), quantity == "vm", np.isin(quantity, ("p", "q")))
     kept = _working(channels, faults, notes)

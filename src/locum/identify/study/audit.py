@@ -36,7 +36,7 @@ def audit(result: Identification, problem: Problem) -> Counter[str]:
         counts["lines"] = len(truth)
         for line in result.lines.itertuples() if "metered_buses_below" in result.lines else ():
             impedance, true = complex(line.r, line.x), truth.get(line.metered_buses_below, 0)
-            counts["lines found"] += true != 0
+            counts["lines found"] += bool(true)
             counts[f"{line.trust} lines"] += 1
             counts[f"{line.trust} lines wrong"] += bool(abs(impedance - true) > LINE_TOLERANCE * abs(impedance))
     return counts

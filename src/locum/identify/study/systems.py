@@ -11,7 +11,9 @@ import scipy.linalg
 from numpy import ndarray
 from numpy.random import Generator
 from scipy.signal import lfilter
+from scipy.sparse import csc_array
 from scipy.sparse.csgraph import minimum_spanning_tree
+from scipy.sparse.linalg import splu
 from scipy.spatial.distance import pdist, squareform
 
 from locum.errors import LocumError, missing_extra, unknown
@@ -227,8 +229,8 @@ def feeder_problem(feeder: Feeder, profiles: ndarray | None, setting: Setting, r
             part * (1 + setting.jitter * rng.standard_normal(shape))
             for part in (feeder.demand.real, feeder.demand.imag)
         )
-        power, impedance = -level * (p + 1j * q), np.linalg.inv(admittance[1:, 1:])
-        voltage = _power_flow(impedance, power)
+        power = -level * (p + 1j * q)
+        voltage, impedance = _power_flow(admittance, power), np.linalg.inv(admittance[1:, 1:])
         power[:, 0] = voltage[:, 0] * (voltage @ admittance[0]).conj()
         if len(feeder.ends) < buses and not setting.idle_ends:
             fed = impedance[np.ix_(seen[1:] - 1, seen[1:][feeder.demand[seen[1:]] != 0] - 1)]
@@ -242,15 +244,19 @@ def feeder_problem(feeder: Feeder, profiles: ndarray | None, setting: Setting, r
     return Problem(voltage, (power / voltage).conj(), truth, seen, feeder=feeder)
 
 
-def _power_flow(impedance: ndarray, power: ndarray) -> ndarray:
+def _power_flow(admittance: ndarray, power: ndarray) -> ndarray:
     """V = 1 + Z·conj(S / V), iterated: the truth then rests on nothing but the admittance matrix."""
-    voltage = np.ones(power.shape, complex)
-    for _ in range(100):
-        new = 1 + (power[:, 1:] / voltage[:, 1:]).conj() @ impedance
-        step, voltage[:, 1:] = abs((new - voltage[:, 1:]).view(float)).max(), new
-        if step < 1e-12:
-            return voltage
-    raise LocumError("The feeder's power flow does not converge under these loads. Give a lighter case.")
+    voltage, factors = np.ones(power.shape, complex), splu(csc_array(admittance[1:, 1:]))
+    for start in range(0, len(power), 64):
+        part, injected = voltage[start : start + 64, 1:], power[start : start + 64, 1:]
+        for _ in range(100):
+            step = 1 + factors.solve((injected / part).conj().T).T - part
+            part += step
+            if abs(step).max() < 1e-12:
+                break
+        else:
+            raise LocumError("The feeder's power flow does not converge under these loads. Give a lighter case.")
+    return voltage
 
 
 SYSTEMS: dict[str, Callable[[str, Generator, Setting, Sources], Problem]] = {
