@@ -43,6 +43,19 @@ def test_the_command_spans_benchmarks_keeps_the_budget_and_repeats_no_work(comma
         command(*arguments, "--seconds", 0.3)
 
 
+def test_a_model_from_a_file_is_scored_anew_only_once_it_is_edited(remedial, tmp_path):
+    def result(amperes):
+        (tmp_path / "flat.py").write_text(
+            "import numpy\nclass Model:\n    def __init__(self, task): pass\n"
+            f"    def predict(self, rows): return {{'a_or': numpy.full(rows['line_status'].shape, {amperes})}}"
+        )
+        found = locum.study("seeds", remedial, tmp_path / "out", models=[f"{tmp_path}/flat.py"], seeds=1)
+        return found.table.loc[0, ["model", "test_error", "seconds_per_row"]].tolist()
+
+    first = result(0.0)
+    assert first[:2] == ["flat", 1] and result(0.0) == first and result(50.0)[1] < 1
+
+
 def test_more_rows_give_less_error(remedial, tmp_path):
     table = locum.study("volume", remedial, tmp_path, models=["fc", "dc"], sizes=[50, 3000], settings=SMALL).table
     assert table["rows"].tolist() == [50, 3000] and table["test_error"][1] < 0.7 * table["test_error"][0]
@@ -86,7 +99,7 @@ def test_a_seed_that_is_not_finite_is_not_averaged_away():
     found = pd.DataFrame(
         [about | {"test_error": 0.01, "ood_error": None}, about | {"test_error": 0.03, "ood_error": 1}]
     )
-    assert readable(summarise(found))[1] == ["b", "m", "MAPE of a", "2% ± 1.41%", "–"]
+    assert readable(summarise(found))[1] == ["b", "m", "MAPE of a", "2 ± 1.4%", "–"]
 
 
 @pytest.mark.parametrize(

@@ -1,3 +1,5 @@
+from copy import deepcopy
+
 import pytest
 import torch
 from torch import nn
@@ -9,11 +11,13 @@ from locum.models.fc import FullyConnected
 
 @pytest.mark.parametrize("loss", ["huber", "mse"])
 @pytest.mark.parametrize("layers", [[], [7, 12, 5]])
-def test_the_loss_and_gradients_are_autograd_s_at_any_batch_size(loss, layers):
+def test_losses_and_steps_are_autograd_s_at_any_batch_size(loss, layers):
     torch.manual_seed(0)
     model = FullyConnected(Task({"x": (3,)}, {"y": (4,)}), layers=layers, loss=loss)
-    model.network = network = model.build().double()
+    model.network = model.build().double()
+    network = deepcopy(model.network)
     backprop = Backprop(network, loss)
+    optimiser = torch.optim.SGD([backprop.parameter, *model.network.parameters()], 0.1)
     assert is_plain_stack(network)
     for rows in 9, 20, 1:
         inputs = torch.randn(rows, 3).double()
@@ -21,8 +25,11 @@ def test_the_loss_and_gradients_are_autograd_s_at_any_batch_size(loss, layers):
         expected = model.loss(batch)
 
         torch.testing.assert_close(backprop(batch), expected)
-        gradients = torch.autograd.grad(expected, list(network.parameters()))
-        torch.testing.assert_close([parameter.grad for parameter in network.parameters()], list(gradients))
+        model.network.zero_grad()
+        expected.backward()
+        optimiser.step()
+    backprop.release()
+    torch.testing.assert_close(network.state_dict(), model.network.state_dict())
 
 
 def test_other_networks_are_left_to_autograd():

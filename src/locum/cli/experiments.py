@@ -14,7 +14,7 @@ from locum.errors import LocumError
 
 
 def tune(
-    model: Annotated[str, Argument(help="A built-in name.")],
+    model: Annotated[str, Argument(help="A built-in name, or file.py:Class.")],
     data: Data,
     out: Out,
     trials: Annotated[int, Option(metavar="N", help="In all, with those already done.")] = 20,
@@ -36,7 +36,7 @@ def tune(
         f"Validation error: {found.error:.3g} times the top grade's threshold; "
         f"{found.trials['val_error'][0]:.3g} without tuning"
     )
-    print(f"Model: {found.model}\nTrials: {out / 'trials.csv'}")
+    print(f"Trials: {out / 'trials.csv'}" + f"\nModel: {found.model}" * bool(found.model))
 
 
 def study(
@@ -49,7 +49,7 @@ def study(
     rows: Rows = None,
     seconds: Annotated[float | None, Option(metavar="S", help="Each model's training budget.")] = None,
     sizes: Annotated[str | None, Option(metavar="N,N", help="Training rows, or batch sizes for batch.")] = None,
-    out: Annotated[Path, Option(metavar="DIR")] = Path("study"),
+    out: Annotated[Path, Option(metavar="DIR")] = Path("studies"),
     device: Device = "cpu",
     changes: Changes = None,
 ) -> None:

@@ -13,9 +13,9 @@ from locum.data.dataset import Dataset, open_dataset
 from locum.data.generation import generate
 from locum.errors import LocumError, unknown
 from locum.experiments.summary import QUESTIONS, summarise, write_summary
-from locum.experiments.trials import Trial, class_of, judged_splits, largest_batch, name_of, setting_names
+from locum.experiments.trials import Entrant, Trial, judged_splits, largest_batch, setting_names
 from locum.folders import PathLike, claim, write_record
-from locum.models.catalogue import built_in_models, model_class
+from locum.models.catalogue import built_in_models
 
 KIND, FORMAT, RECORD = "study", 1, "study.json"
 MOST_SEEDS = 1000
@@ -33,9 +33,9 @@ class Study(NamedTuple):
 def study(
     kind: str,
     benchmarks: Source | Iterable[Source],
-    out: PathLike = "study",
+    out: PathLike = "studies",
     *,
-    models: Iterable[str | type] | None = None,
+    models: Iterable[Any] | None = None,
     seeds: int | Iterable[int] | None = None,
     rows: int | None = None,
     seconds: float | None = None,
@@ -106,27 +106,29 @@ def _planned(source: Source, rows: int | None, settings: Mapping[str, Any]) -> t
     return load_benchmark(data.benchmark, settings), data
 
 
-def _models_of(plans: list[Benchmark], models: Iterable[str | type] | None) -> list[list[str | type]]:
+def _models_of(plans: list[Benchmark], models: Any) -> list[list[Entrant]]:
     """For each benchmark. A wrong name or a missing extra shows before any work is done."""
     asked = None if models is None else list(dict.fromkeys([models] if isinstance(models, str | type) else models))
     known = {name for plan in plans for name in built_in_models(find_use_case(plan.use_case))}
-    own = [model.__name__ for model in asked or () if isinstance(model, type)]
     chosen = []
     for plan in plans:
-        use_case, wanted = find_use_case(plan.use_case), plan.models if asked is None else asked
-        for name in (*map(name_of, wanted), *plan.model_settings):
-            if name not in known and name not in own:
-                raise unknown("model", name, sorted(known))
-        chosen.append([model for model in wanted if isinstance(model, type) or model in built_in_models(use_case)])
-        for model in chosen[-1]:
-            if isinstance(model, str):
-                model_class(model, use_case)
+        use_case = find_use_case(plan.use_case)
+        elsewhere = known - built_in_models(use_case).keys()
+        own = [
+            Entrant.of(model, use_case) for model in (plan.models if asked is None else asked) if model not in elsewhere
+        ]
+        names = [entrant.name for entrant in own]
+        if len(set(names)) < len(names):
+            raise LocumError(f"Two of the models are called {max(names, key=names.count)}. Rename one.")
+        for name in plan.model_settings.keys() - known - set(names):
+            raise unknown("model under `model_settings`:", name, sorted({*known, *names}))
+        chosen.append(own)
     return chosen
 
 
-def _settings(model: str | type, data: Dataset, seconds: float | None) -> dict[str, Any]:
-    budget = {"seconds": float(seconds)} if seconds and "seconds" in setting_names(class_of(model, data)) else {}
-    return data.benchmark.model_settings.get(name_of(model), {}) | budget
+def _settings(model: Entrant, data: Dataset, seconds: float | None) -> dict[str, Any]:
+    budget = {"seconds": float(seconds)} if seconds and "seconds" in setting_names(model.kind) else {}
+    return data.benchmark.model_settings.get(model.name, {}) | budget
 
 
 def _takes_part(kind: str, trial: Trial) -> bool:
@@ -150,7 +152,7 @@ def _sizes(kind: str, data: Dataset, given: list[int] | None) -> list[int]:
 
 
 def _findings(kind: str, trial: Trial, sizes: list[int]) -> Iterator[dict[str, Any]]:
-    about = {"benchmark": trial.data.benchmark.name, "model": name_of(trial.model), "seed": trial.seed}
+    about = {"benchmark": trial.data.benchmark.name, "model": trial.model.name, "seed": trial.seed}
     if kind == "batch":
         for batch, own, exact in trial.timings(sizes):
             yield about | {"batch": batch, "seconds_per_row": own, "speed_up": exact / own}

@@ -11,7 +11,7 @@ from pandas import DataFrame
 from locum.experiments.plots import study_plots
 from locum.folders import replacing, write_text
 from locum.report.page import write_page
-from locum.report.words import METRIC_NAMES, duration, figure, formatted
+from locum.report.words import FRACTIONS, METRIC_NAMES, figure, formatted
 from locum.spreadsheet import write_csv
 
 QUESTIONS = {
@@ -57,15 +57,18 @@ def _cells(row: Mapping[str, Any]) -> dict[str, str]:
     if "metric" in row:
         cells["Error"] = f"{METRIC_NAMES[row['metric']]} of {row['variable']}"
     for name in (name for name in MEASURES if name in row):
-        known = [value for value in (row[name], row[f"{name}_deviation"]) if math.isfinite(value)]
-        cells[MEASURES[name]] = " ± ".join(_written(name, value, row) for value in known) or "–"
+        mean, deviation = row[name], row[f"{name}_deviation"]
+        factor, unit = _unit(name, row)
+        spread = f" ± {figure(float(f'{factor * deviation:.2g}'))}" if math.isfinite(deviation) else ""
+        cells[MEASURES[name]] = f"{figure(factor * mean)}{spread}{unit}" if math.isfinite(mean) else "–"
     return cells
 
 
-def _written(name: str, value: float, row: Mapping[str, Any]) -> str:
-    if name.endswith("_error"):
-        return formatted(value, row["metric"], row["unit"])
-    return duration(value) if "seconds" in name else f"{value:.1f}" if name == "score" else figure(value)
+def _unit(name: str, row: Mapping[str, Any]) -> tuple[float, str]:
+    """One for both the mean and its deviation, and the same all down a column."""
+    if not name.endswith("_error"):
+        return {"training_seconds": (1, " s"), "seconds_per_row": (1e6, " µs")}.get(name, (1, ""))
+    return 100 if row["metric"] in FRACTIONS else 1, formatted(0, row["metric"], row["unit"]).removeprefix("0")
 
 
 def write_summary(

@@ -1,16 +1,19 @@
 """One model, trained and measured once. Results are kept by recipe, so that a study resumes and can grow."""
 
+import hashlib
+import inspect
 import time
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple, Self
 
-from locum.contracts import Examples
+from locum.contracts import Examples, UseCase
 from locum.data.dataset import STATUS, Dataset
 from locum.errors import LocumError
 from locum.folders import read_record, write_record
-from locum.models.catalogue import EXACT, build, model_class, task_for
+from locum.models.catalogue import EXACT, build, is_built_in, model_class, name_of, task_for
+from locum.models.own.loading import is_source
 from locum.models.trained import Trained, digest, examples_of, train
 from locum.scoring.grades import JUDGED
 from locum.scoring.scorecard import Scorecard, open_scorecard
@@ -20,16 +23,31 @@ from locum.scoring.timing import LARGEST_BATCH_BYTES, _Clock
 TIMING, FORMAT = "timing", 1
 
 
-def name_of(model: str | type) -> str:
-    return model if isinstance(model, str) else model.__name__
+class Entrant(NamedTuple):
+    name: str
+    kind: type
+    is_built_in: bool
+    code: str | None  # a digest of its file, if it came from one
 
+    @classmethod
+    def of(cls, model: Any, use_case: UseCase) -> Self:
+        kind = model_class(model, use_case)
+        file = (vars(kind).get("path") or vars(kind)["source"].rpartition(":")[0]) if is_source(model) else None
+        code = file and hashlib.sha256(Path(file).read_bytes()).hexdigest()
+        return cls(name_of(model, kind, use_case), kind, is_built_in(model, use_case), code)
 
-def class_of(model: str | type, data: Dataset) -> type:
-    return model_class(model, data.use_case) if isinstance(model, str) else model
+    def train(self, data: Dataset, saved: Path, **options: Any) -> Trained:
+        """Only built-in models are saved."""
+        return train(self.name, data, saved, **options) if self.is_built_in else train(self.kind, data, **options)
+
+    def is_kept(self, result: Path) -> bool:
+        """A class or an object may have changed since, with nothing to show it."""
+        return result.exists() and (self.is_built_in or self.code is not None)
 
 
 def setting_names(kind: type) -> set[str]:
-    return set(getattr(getattr(kind, "Settings", None), "model_fields", ()))
+    """Those of its `Settings`, or else of its constructor."""
+    return set(getattr(getattr(kind, "Settings", None), "model_fields", None) or inspect.signature(kind).parameters)
 
 
 def judged_splits(data: Dataset) -> list[str]:
@@ -43,7 +61,7 @@ def judged_splits(data: Dataset) -> list[str]:
 class Trial:
     folder: Path  # the study's
     data: Dataset
-    model: str | type
+    model: Entrant
     settings: Mapping[str, Any]
     seed: int
     device: str
@@ -52,18 +70,13 @@ class Trial:
 
     def _place(self, subfolder: str) -> Path:
         rows = None if "train" in self.data and self.rows == self.data["train"].solved_rows else self.rows
-        recipe = digest(self.data.id, self.settings, self.device, rows, self.online)
-        return (
-            self.folder
-            / subfolder
-            / Path(self.data.benchmark.name).name
-            / f"{name_of(self.model)}-{self.seed}-{recipe}"
-        )
+        recipe = digest(self.data.id, self.settings, self.device, rows, self.online, self.model.code)
+        return self.folder / subfolder / Path(self.data.benchmark.name).name / f"{self.model.name}-{self.seed}-{recipe}"
 
     def untrained(self) -> Any:
-        kind = class_of(self.model, self.data)
-        task = task_for(kind, self.data, self.seed, self.device)
-        return build(kind, replace(task, checkpoint=self._online_checkpoint if self.online else None), self.settings)
+        task = task_for(self.model.kind, self.data, self.seed, self.device)
+        checkpoint = self._online_checkpoint if self.online and self.model.is_built_in else None
+        return build(self.model.kind, replace(task, checkpoint=checkpoint), self.settings)
 
     @property
     def _online_checkpoint(self) -> Path:
@@ -72,10 +85,8 @@ class Trial:
     def trained(self) -> Trained:
         if self.online:
             return self._trained_online()
-        saved = self._place("models") if isinstance(self.model, str) else None
-        return train(
-            self.model, self.data, saved, rows=self.rows, seed=self.seed, device=self.device, settings=self.settings
-        )
+        options = {"rows": self.rows, "seed": self.seed, "device": self.device, "settings": self.settings}
+        return replace(self.model.train(self.data, self._place("models"), **options), name=self.model.name)
 
     def _trained_online(self) -> Trained:
         rows = self.rows or self.data["train"].rows
@@ -83,11 +94,11 @@ class Trial:
         model.fit_online(parts, rows, val=examples_of(self.data, "val"))
         seconds = time.perf_counter() - start + getattr(model, "earlier_seconds", 0.0)
         training = {"data": self.data.id, "seconds": seconds, "rows": rows, "history": getattr(model, "history", {})}
-        return Trained(name_of(self.model), model, self.settings, self.seed, self.device, training)
+        return Trained(self.model.name, model, self.settings, self.seed, self.device, training)
 
     def scorecard(self) -> Scorecard:
         path = self._place("scorecards").with_suffix(".json")
-        if not path.exists():
+        if not self.model.is_kept(path):
             score(self.trained(), self.data, json=path, splits=judged_splits(self.data))
             self._online_checkpoint.unlink(missing_ok=True)
         return open_scorecard(path)
@@ -97,14 +108,13 @@ class Trial:
         split, clock = self.data[judged_splits(self.data)[0]], None
         for batch in batches:
             path = self._place("timings") / f"{batch}.json"
-            if not path.exists():
+            if not self.model.is_kept(path):
                 if clock is None:
                     pool = next(split.batches({name: split.files[name] for name in self.data.benchmark.inputs}))
                     clock, model, exact = _Clock(pool, self.data), self.trained(), train(EXACT, self.data)
                 own = clock.time(model, batch)
-                write_record(
-                    path, TIMING, FORMAT, {"own": own, EXACT: own if self.model == EXACT else clock.time(exact, batch)}
-                )
+                baseline = own if self.model.kind is type(exact.model) else clock.time(exact, batch)
+                write_record(path, TIMING, FORMAT, {"own": own, EXACT: baseline})
             record = read_record(path, TIMING, FORMAT, ("own", EXACT))
             yield batch, record["own"]["seconds_per_row"], record[EXACT]["seconds_per_row"]
 

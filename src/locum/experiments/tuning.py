@@ -14,9 +14,9 @@ from pandas import DataFrame
 from locum.data.dataset import Dataset, open_dataset
 from locum.errors import LocumError, listed, missing_extra
 from locum.experiments.space import Space, search_space, suggest
-from locum.experiments.trials import Trial, class_of, name_of
+from locum.experiments.trials import Entrant, Trial
 from locum.folders import PathLike, claim, read_record, replacing, write_record
-from locum.models.trained import Diverged, Trained, train
+from locum.models.trained import Diverged, Trained
 from locum.scoring.predictions import from_model
 from locum.scoring.splits import score_split
 from locum.spreadsheet import write_csv
@@ -32,7 +32,7 @@ class Tuning(NamedTuple):
 
 
 def tune(
-    model: str | type,
+    model: Any,
     data: PathLike | Dataset,
     out: PathLike,
     *,
@@ -55,12 +55,19 @@ def tune(
         raise LocumError(f"Tuning is judged on the val split, and {dataset.folder} has none. Give a dataset that has.")
     if trials < 1 or not 0 <= seed < 2**31:
         raise LocumError("There must be at least one trial, and the seed must be from 0 to 2³¹ - 1.")
-    space = search_space(class_of(model, dataset), search, fixed)
-    base = Trial(Path(out), dataset, model, fixed, seed, device)
+    entrant = Entrant.of(model, dataset.use_case)
+    space = search_space(entrant.kind, search, fixed)
+    base = Trial(Path(out), dataset, entrant, fixed, seed, device)
     for name, values in space.items():  # a wrong setting shows before any work is done
         for value in values:
             replace(base, settings=fixed | {name: value}).untrained()
-    recipe = {"model": name_of(model), "data": dataset.id, "seed": seed, "settings": fixed, "search": space}
+    recipe = {
+        "model": [entrant.name, entrant.code],
+        "data": dataset.id,
+        "seed": seed,
+        "settings": fixed,
+        "search": space,
+    }
     with claim(out, KIND, RECORD) as folder:
         _check_recipe(folder / RECORD, json.loads(json.dumps(recipe, default=str)))
         optuna.logging.set_verbosity(optuna.logging.WARNING)
@@ -100,7 +107,7 @@ class _Search:
         best = study.best_trial
         if not math.isfinite(best.value):
             raise LocumError(f"No trial in {self._base.folder} gave finite errors. Search lower learning rates.")
-        saved = self._folder(best.number) if isinstance(self._base.model, str) else None
+        saved = self._folder(best.number) if self._base.model.is_built_in else None
         return Tuning(dict(self._base.settings) | best.user_attrs["settings"], best.value, self._write_table(), saved)
 
     def _settings(self, number: int) -> dict[str, Any]:
@@ -118,8 +125,7 @@ class _Search:
 
     def _train(self, number: int, settings: dict[str, Any]) -> Trained:
         base = self._base
-        saved = self._folder(number) if isinstance(base.model, str) else None
-        return train(base.model, base.data, saved, seed=base.seed, device=base.device, settings=settings)
+        return base.model.train(base.data, self._folder(number), seed=base.seed, device=base.device, settings=settings)
 
     def _write_table(self) -> DataFrame:
         finished = [trial for trial in self._study.trials if trial.state.is_finished()]

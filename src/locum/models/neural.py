@@ -105,7 +105,7 @@ class Neural(ABC):
         self._build_seeded()
         loop = Loop(self.network, self.loss, self.settings, f"Training {type(self).__name__}", self.task.checkpoint)
         if type(self).loss is Neural.loss and is_plain_stack(self.network):
-            loop.differentiate = Backprop(self.network, self.settings.loss)
+            loop.backprop = Backprop(self.network, self.settings.loss)
         self.history = loop.fit(train, self._feed(*val) if val else None, self.task.seed)
         self.earlier_seconds = loop.earlier_seconds
 

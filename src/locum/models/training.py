@@ -12,6 +12,7 @@ import torch
 from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
 from torch import Tensor, nn
 
+from locum.models.backprop import Backprop
 from locum.models.checkpoints import Position, load_checkpoint, save_checkpoint
 from locum.models.feeds import Batch, Feed, FreshFeed
 from locum.models.trained import Diverged
@@ -41,12 +42,13 @@ class Loop:
     settings: Training
     title: str
     checkpoint: Path | None = None
-    differentiate: Callable[[Batch], Tensor] | None = None  # in autograd's place: sets each `grad`, returns the loss
+    backprop: Backprop | None = None  # in autograd's place
 
     def fit(self, train: Feed | FreshFeed, val: Feed | None, seed: int) -> dict[str, list[float]]:
         """Leave the network at its best epoch, and return the losses of each. Resumes from the checkpoint, if any."""
+        self._parameters = [self.backprop.parameter] if self.backprop else list(self.network.parameters())
         self._optimiser = torch.optim.AdamW(
-            self.network.parameters(), weight_decay=self.settings.weight_decay, betas=(0.9, 0.99), fused=True
+            self._parameters, weight_decay=self.settings.weight_decay, betas=(0.9, 0.99), fused=True
         )
         self._rng = np.random.default_rng(seed)
         self._at, self._best = (
@@ -64,6 +66,8 @@ class Loop:
                 judged = self._close_epoch(val)
                 advance(100 * (at.done - done_before), f"epoch {at.epochs}, loss {judged:.2g}")
         self.network.load_state_dict(self._best)
+        if self.backprop:
+            self.backprop.release()
         self.network.zero_grad()
         self.network.eval()
         return at.history
@@ -79,9 +83,9 @@ class Loop:
         self.network.train()
         for batch in islice(train.batches(size, self._rng, at.epochs), at.epoch_batches, None):
             self._optimiser.param_groups[0]["lr"] = settings.learning_rate * _one_cycle(at.done)
-            total.add_((self.differentiate or self._autograd)(batch), alpha=len(batch[0]))
+            total.add_((self.backprop or self._autograd)(batch), alpha=len(batch[0]))
             if settings.clip:
-                nn.utils.clip_grad_norm_(self.network.parameters(), settings.clip, foreach=True)
+                nn.utils.clip_grad_norm_(self._parameters, settings.clip, foreach=True)
             self._optimiser.step()
             at.epoch_batches += 1
             at.epoch_rows += len(batch[0])

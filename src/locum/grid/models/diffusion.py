@@ -137,6 +137,12 @@ class Diffusion:
         return torch.from_numpy(values).to(excess.device)
 
 
+def compile_kernels(pattern: Pattern) -> None:
+    """On no rows, so that compiling does not eat the first steps of a training budget."""
+    lines, nodes = torch.zeros(len(pattern.seats), 0), torch.zeros(len(pattern.order), 0)
+    Diffusion(pattern, torch.stack([lines, lines]).long(), lines, nodes.bool()).solve(nodes)
+
+
 class _Solve(torch.autograd.Function):
     """The Laplacian is symmetric, so the solve is its own adjoint."""
 

@@ -18,7 +18,7 @@ from torch import Tensor, nn
 
 from locum.contracts import Fields, Task
 from locum.errors import LocumError, listed
-from locum.grid.models.diffusion import Diffusion, pattern_of
+from locum.grid.models.diffusion import Diffusion, compile_kernels, pattern_of
 from locum.grid.models.gnn_scales import TYPICAL_ANGLE, measure_scales
 from locum.grid.models.graph import graphs
 from locum.grid.variables import INPUTS, LINE_UNITS
@@ -66,6 +66,7 @@ class Rounds(nn.Module):
         super().__init__()
         self.outputs, self.rounds = outputs, settings.rounds
         self.pattern = pattern_of(wiring.origin, wiring.end, wiring.substations)
+        compile_kernels(self.pattern)
         self.mva, (self.reference_end, self.reference_degrees) = scales["mva"].item(), scales["reference"].tolist()
         self.messages = Messages(len(wiring.origin), settings.hidden, settings.activation)
         self.log_weight = nn.Parameter(torch.tensor(np.log(scales["weight"])))
