@@ -57,7 +57,9 @@ def _read_file(path: Path) -> Any:
             return meshio.read(path, "gmsh" if path.suffix.lower() == ".msh" else None)
     except (Exception, SystemExit) as error:
         cause = said.getvalue().strip() if isinstance(error, SystemExit) else str(error)
-        raise LocumError(f"meshio cannot read it ({cause or 'unknown layout'}). Save it as Gmsh .msh.") from None
+        raise LocumError(
+            f"meshio cannot read it ({cause or 'unknown layout'}). Save it as Gmsh .msh, with Mesh.SaveAll = 0."
+        ) from None
 
 
 def _converted(raw: Any) -> Mesh:
