@@ -11,17 +11,25 @@ from locum.errors import LocumError
 
 if TYPE_CHECKING:
     from locum.benchmark import load_benchmark as load_benchmark
+    from locum.benchmark import load_settings as load_settings
     from locum.competition.bundle import write_bundle as write_bundle
     from locum.competition.contest import compete as compete
     from locum.competition.leaderboard import write_leaderboard as write_leaderboard
-    from locum.models.own.first_steps import check_model as check_model
-    from locum.models.own.first_steps import write_starter as write_starter
+    from locum.contracts import Evidence as Evidence
+    from locum.contracts import Law as Law
+    from locum.contracts import Tally as Tally
     from locum.contracts import Task as Task
+    from locum.conversion import convert as convert
     from locum.data.dataset import open_dataset as open_dataset
+    from locum.data.exporting import export as export
     from locum.data.generation import generate as generate
     from locum.data.importing import import_dataset as import_dataset
+    from locum.data.own_arrays import from_arrays as from_arrays
+    from locum.data.simple import SimpleUseCase as SimpleUseCase
     from locum.experiments.studies import study as study
     from locum.experiments.tuning import tune as tune
+    from locum.models.own.first_steps import check_model as check_model
+    from locum.models.own.first_steps import write_starter as write_starter
     from locum.models.torch_dataset import TorchDataset as TorchDataset
     from locum.models.trained import load_model as load_model
     from locum.models.trained import train as train
@@ -29,6 +37,7 @@ if TYPE_CHECKING:
     from locum.report.html import write_report as write_report
     from locum.scoring.scorecard import open_scorecard as open_scorecard
     from locum.scoring.scorer import score as score
+    from locum.settings import Settings as Settings
 
 __version__ = "0.1.0"
 _HOMES = {
@@ -39,6 +48,15 @@ _HOMES = {
     "write_bundle": "competition.bundle",
     "write_leaderboard": "competition.leaderboard",
     "write_starter": "models.own.first_steps",
+    "load_settings": "benchmark",
+    "convert": "conversion",
+    "export": "data.exporting",
+    "from_arrays": "data.own_arrays",
+    "SimpleUseCase": "data.simple",
+    "Evidence": "contracts",
+    "Law": "contracts",
+    "Tally": "contracts",
+    "Settings": "settings",
     "generate": "data.generation",
     "import_dataset": "data.importing",
     "load_benchmark": "benchmark",

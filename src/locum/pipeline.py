@@ -8,7 +8,7 @@ from locum.benchmark import Benchmark, find_use_case, load_benchmark
 from locum.data.generation import generate
 from locum.errors import LocumError, unknown
 from locum.folders import PathLike, claim, write_record
-from locum.models.catalogue import built_in_models, model_class
+from locum.models.catalogue import built_in_models, is_built_in, model_class, name_of
 from locum.models.trained import train
 from locum.report.html import write_report
 from locum.scoring.scorecard import Scorecard
@@ -26,7 +26,7 @@ def run(
     benchmark: PathLike | Benchmark,
     out: PathLike | None = None,
     *,
-    models: Iterable[str | type] | None = None,
+    models: Iterable[Any] | None = None,
     rows: int | None = None,
     seed: int = 0,
     device: str = "cpu",
@@ -40,17 +40,18 @@ def run(
     chosen = list(dict.fromkeys(plan.models if models is None else [models] if isinstance(models, str) else models))
     if not chosen:
         raise LocumError("There is no model to run. Name at least one, such as --models exact.")
+    named: dict[str, Any] = {}
     for model in chosen:  # a wrong name or a missing extra shows before any work is done
-        if isinstance(model, str):
-            model_class(model, use_case)
-    for name in plan.model_settings:
-        if name not in built_in_models(use_case) and name not in (getattr(model, "__name__", "") for model in chosen):
-            raise unknown("model under `model_settings`:", name, built_in_models(use_case))
+        kind = model_class(model, use_case)
+        if (name := name_of(model, kind, use_case)) in named:
+            raise LocumError(f"Two of the models are called {name}. Rename one.")
+        named[name] = model if is_built_in(model, use_case) else kind
+    for name in plan.model_settings.keys() - named.keys() - built_in_models(use_case).keys():
+        raise unknown("model under `model_settings`:", name, [*built_in_models(use_case), *named])
     with claim(Path("runs", Path(plan.name).name) if out is None else out, KIND, RECORD) as folder:
         write_record(folder / RECORD, KIND, FORMAT, {})
         data, cards = generate(plan, folder / "data", seed=seed), {}
-        for model in chosen:
-            name = model if isinstance(model, str) else model.__name__
+        for name, model in named.items():
             saved = folder / "models" / name if isinstance(model, str) else None
             trained = train(
                 model, data, saved, seed=seed, device=device, settings=plan.model_settings.get(name), replace=replace

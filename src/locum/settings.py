@@ -77,7 +77,7 @@ def parse_assignments(assignments: Iterable[str]) -> dict[str, Any]:
     for assignment in assignments:
         key, equals, text = (part.strip() for part in assignment.partition("="))
         if not (key and equals):
-            raise LocumError(f"--set {assignment!r} needs the form key=value, such as epochs=20.")
+            raise LocumError(f"{assignment!r} needs the form key=value, such as epochs=20.")
         try:
             parsed[key] = tomllib.loads(f"value = {text.lower() if text in ('True', 'False') else text}")["value"]
         except (tomllib.TOMLDecodeError, RecursionError):

@@ -41,3 +41,9 @@ def main() -> None:
         sys.exit(f"Error:{where} {error.strerror or error}. Mend that, and run the same command again.")
     except MemoryError:
         sys.exit("Error: out of memory. Ask for fewer rows or a smaller model.")
+    except Exception as error:
+        from locum.models.own.loading import blame
+
+        if (fault := blame(error)) is None:
+            raise
+        sys.exit(f"Error in your model: {fault}")

@@ -9,6 +9,8 @@ from typer import Argument, Option
 import locum
 from locum.cli.options import BenchmarkName, Changes, Data, Device, Out, Replace, Rows, Seed, names, settings
 
+SettingsFile = Annotated[str | None, Option("--settings", metavar="FILE", help="TOML, or LIPS's FILE.ini:SECTION.")]
+
 
 def run(
     benchmark: BenchmarkName,
@@ -64,31 +66,44 @@ def import_(
 
 
 def train(
-    model: Annotated[str, Argument(help="A built-in name.")],
+    model: Annotated[str, Argument(help="A built-in name, or file.py:Class.")],
     data: Data,
     out: Out,
     seed: Seed = 0,
     device: Device = "cpu",
     changes: Changes = None,
+    file: SettingsFile = None,
     replace: Replace = False,
 ) -> None:
     """Train a model and save it."""
-    trained = locum.train(model, data, out, seed=seed, device=device, settings=settings(changes), replace=replace)
+    chosen = _model_settings(file, changes)
+    trained = locum.train(model, data, out, seed=seed, device=device, settings=chosen, replace=replace)
     took = f", trained in {trained.training['seconds']:.1f} s" if "seconds" in trained.training else ""
     print(f"Model {trained.name}{took}: {out}")
 
 
 def score(
-    what: Annotated[str, Argument(help="A built-in name, a saved model, or a folder of predictions.")],
+    what: Annotated[str, Argument(help="A built-in name, file.py:Class, a saved model, or a folder of predictions.")],
     data: Data,
     json: Annotated[Path | None, Option(metavar="FILE", help="Also write the scorecard here.")] = None,
     splits: Annotated[str | None, Option(metavar="A,B", help="All by default.")] = None,
     device: Device = "cpu",
+    changes: Changes = None,
+    file: SettingsFile = None,
+    rules: Annotated[str | None, Option(metavar="NAME", help="Of the score, such as ml4physim-2024.")] = None,
+    code: Annotated[str | None, Option(metavar="FILE.py:CLASS", help="Of a saved model from elsewhere.")] = None,
+    rename: Annotated[list[str] | None, Option(metavar="FILE=OUTPUT", help="Of predictions; may be repeated.")] = None,
 ) -> None:
     """Score a model on accuracy, physical laws and speed."""
     from locum.report.terminal import print_scorecards
 
-    print_scorecards([locum.score(what, data, json=json, splits=names(splits), device=device)])
+    options: dict[str, Any] = {
+        "settings": _model_settings(file, changes),
+        "rules": rules,
+        "code": code,
+        "rename": settings(rename),
+    }
+    print_scorecards([locum.score(what, data, json=json, splits=names(splits), device=device, **options)])
 
 
 def report(
@@ -108,6 +123,10 @@ def list_() -> None:
         benchmark = locum.load_benchmark(path)
         models = ", ".join(sorted(built_in_models(find_use_case(benchmark.use_case))))
         print(f"{name}\n    {benchmark.description}\n    Models: {models}")
+
+
+def _model_settings(file: str | None, changes: list[str] | None) -> dict[str, Any]:
+    return (locum.load_settings(file) if file else {}) | settings(changes)
 
 
 def _print_dataset(data: Any) -> None:

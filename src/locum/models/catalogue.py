@@ -3,11 +3,14 @@
 import inspect
 from collections.abc import Mapping
 from importlib import import_module
+from pathlib import Path
 from typing import Any, get_args
 
 from locum.contracts import Given, Task, UseCase
 from locum.data.dataset import Dataset
 from locum.errors import LocumError, missing_extra, unknown
+from locum.models.own.adapters import adapted
+from locum.models.own.loading import is_source, load_source
 
 GENERIC = {"fc": "locum.models.fc:FullyConnected", "mean": "locum.models.mean:Mean"}
 EXACT = "exact"
@@ -17,10 +20,15 @@ def built_in_models(use_case: UseCase) -> dict[str, str]:
     return {**GENERIC, **use_case.models}
 
 
-def model_class(name: str, use_case: UseCase) -> type:
+def model_class(name: Any, use_case: UseCase) -> type:
+    """Of a built-in name, a `file.py:Class`, a class, or another library's model."""
+    if is_source(name):
+        return load_source(name)
+    if not isinstance(name, str):
+        return adapted(name)
     models = built_in_models(use_case)
     if name not in models:
-        raise unknown("model", name, sorted(models))
+        raise unknown("model", name, sorted(models), ", or give file.py:Class")
     module, _, attribute = models[name].partition(":")
     try:
         return getattr(import_module(module), attribute)
@@ -28,6 +36,16 @@ def model_class(name: str, use_case: UseCase) -> type:
         if error.name == "torch":
             raise missing_extra(f"The model {name!r}", "torch") from error
         raise
+
+
+def is_built_in(model: Any, use_case: UseCase) -> bool:
+    return isinstance(model, str) and model in built_in_models(use_case)
+
+
+def name_of(model: Any, kind: type, use_case: UseCase) -> str:
+    """A class that is called just `Model` goes by its file's name."""
+    path, _, name = vars(kind).get("source", f":{kind.__name__}").rpartition(":")
+    return model if is_built_in(model, use_case) else Path(path).stem if path and name == "Model" else name
 
 
 def given_to(model: Any) -> Given:

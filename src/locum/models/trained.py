@@ -12,9 +12,10 @@ import numpy as np
 
 from locum.contracts import Examples, Fields
 from locum.data.dataset import Dataset, open_dataset
-from locum.errors import LocumError
+from locum.errors import LocumError, unknown
 from locum.folders import PathLike, claim, read_record, write_record
-from locum.models.catalogue import build, given_to, model_class, task_for
+from locum.models.catalogue import build, built_in_models, given_to, is_built_in, model_class, name_of, task_for
+from locum.models.own.loading import is_remembered, remember
 from locum.models.scalers import take
 
 KIND, FORMAT, RECORD = "model", 1, "model.json"
@@ -42,7 +43,7 @@ class Trained:
 
 
 def train(
-    model: str | type,
+    model: Any,
     data: PathLike | Dataset,
     out: PathLike | None = None,
     *,
@@ -52,14 +53,23 @@ def train(
     settings: Mapping[str, Any] | None = None,
     replace: bool = False,
 ) -> Trained:
-    """Fit a built-in model, or a class of your own, on the `train` split, judged on `val`.
+    """Fit a built-in name, `file.py:Class`, class, or another library's model on the `train` split, judged on `val`.
 
     If `out` already holds this very model it is loaded instead. Another model there is kept, unless `replace`.
     Training that was interrupted resumes from its checkpoint in `out`. `rows` takes only that many, evenly spaced.
     """
     dataset = open_dataset(data)
-    kind = model_class(model, dataset.use_case) if isinstance(model, str) else model
-    name = model if isinstance(model, str) else model.__name__
+    kind, is_ours = model_class(model, dataset.use_case), is_built_in(model, dataset.use_case)
+    name = name_of(model, kind, dataset.use_case)
+    if (
+        out is not None
+        and not is_ours
+        and hasattr(kind, "fit")
+        and not (hasattr(kind, "save") and hasattr(kind, "load"))
+    ):
+        raise LocumError(
+            f"{name} has no `save` and `load`, so its training would be lost. Add them, or use `locum score`."
+        )
     if seed < 0:
         raise LocumError("The seed must not be negative.")
     available = dataset["train"].solved_rows if "train" in dataset else 0
@@ -84,11 +94,10 @@ def train(
                 stored.get("training", {}).get("data"),
                 stored.get("training", {}).get("rows", rows),
             )
-            if recipe == (name, chosen, seed, dataset.id, rows):
+            if is_ours and recipe == (name, chosen, seed, dataset.id, rows):  # other code may have been edited
                 return load_model(folder, dataset, device=device)
             raise LocumError(
-                f"{folder} holds a model with another name, settings, seed or dataset. "
-                "Give another folder, or --replace."
+                f"{folder} holds a model with other code, settings, seed or data. Give another folder, or --replace."
             )
         if not stored:
             write_record(folder / RECORD, KIND, FORMAT, {"complete": False})
@@ -96,7 +105,10 @@ def train(
         write_record(folder / RECORD, KIND, FORMAT, {"complete": False})
         if hasattr(trained.model, "save"):
             trained.model.save(folder)
-        shapes = {"inputs": task.inputs, "outputs": task.outputs}
+        shapes: dict[str, Any] = {"inputs": task.inputs, "outputs": task.outputs}
+        if not is_ours:
+            shapes["source"] = vars(kind).get("source", "")
+            remember(shapes["source"])
         write_record(folder / RECORD, KIND, FORMAT, {"complete": True, **trained.record(), **shapes})
         (folder / checkpoint).unlink(missing_ok=True)
     return trained
@@ -131,13 +143,26 @@ def _fitted(untrained: Trained, data: Dataset, rows: int) -> Trained:
     return dataclasses.replace(untrained, training=training)
 
 
-def load_model(path: PathLike, data: PathLike | Dataset, *, device: str = "cpu") -> Trained:
-    """A saved built-in model, ready for the rows of `data`. No code is read from its folder."""
+def load_model(path: PathLike, data: PathLike | Dataset, *, device: str = "cpu", code: Any = None) -> Trained:
+    """A saved model, ready for the rows of `data`.
+
+    One that is not built in needs its `code`. That may be left out only if you trained that very file here, so a
+    stranger's folder cannot choose what runs.
+    """
     folder, dataset = Path(path).expanduser(), open_dataset(data)
     if not read_record(folder / RECORD, KIND, FORMAT).get("complete"):
         raise LocumError(f"The model in {folder} was not saved whole. Train it again.")
     record = read_record(folder / RECORD, KIND, FORMAT, ("name", "settings", "seed", "training", "inputs", "outputs"))
-    kind = model_class(record["name"], dataset.use_case)
+    if code is None and "source" in record:
+        code = str(record["source"])
+        if not (code and is_remembered(code)):
+            raise LocumError(
+                f"The model in {folder} needs code of its own ({code or record['name']}). "
+                "If you trust it, give --code file.py:Class."
+            )
+    if code is None and not is_built_in(record["name"], dataset.use_case):
+        raise unknown("model", record["name"], built_in_models(dataset.use_case))
+    kind = model_class(record["name"] if code is None else code, dataset.use_case)
     task = task_for(kind, dataset, record["seed"], device)
     for role, shapes in ("inputs", task.inputs), ("outputs", task.outputs):
         expected = {name: list(shape) for name, shape in shapes.items()}

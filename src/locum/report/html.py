@@ -13,14 +13,21 @@ from locum.report.verdict import pace, shown_splits, standing, verdict
 from locum.scoring.scorecard import Scorecard, open_scorecards
 
 
-def write_report(scorecards: PathLike | Iterable[Scorecard | PathLike], out: PathLike) -> Path:
-    """From scorecards, their files, or folders of those."""
+def write_report(
+    scorecards: PathLike | Iterable[Scorecard | PathLike], out: PathLike, *, own_plots: bool = True
+) -> Path:
+    """From scorecards, their files, or folders of those. `own_plots` are the use case's, which may draw true rows."""
     cards = ranked(open_scorecards(scorecards))
     for card in cards:
         if card["data"]["id"] != cards[0]["data"]["id"]:
             raise LocumError(
                 f"{cards[0]['model']['name']} and {card['model']['name']} were scored on different data. "
                 "Report them apart."
+            )
+        if words.score_label(card) != words.score_label(cards[0]):
+            raise LocumError(
+                f"{cards[0]['model']['name']} and {card['model']['name']} were scored by different rules. "
+                "Score them with the same --rules."
             )
     shared = [plot(cards) for plot in (plots.error_against_time, plots.generalisation, plots.loss_curves)]
     return write_page(
@@ -31,6 +38,9 @@ def write_report(scorecards: PathLike | Iterable[Scorecard | PathLike], out: Pat
         pace=pace(cards),
         standings=[standing(card, shown_splits(cards)) for card in cards],
         sections=sections(cards),
-        plots=[*filter(None, shared), *find_use_case(cards[0]["benchmark"]["use_case"]).plots(cards)],
+        plots=[
+            *filter(None, shared),
+            *(find_use_case(cards[0]["benchmark"]["use_case"]).plots(cards) if own_plots else ()),
+        ],
         words=words,
     )

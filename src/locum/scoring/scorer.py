@@ -1,7 +1,7 @@
 """Score a model, or predictions made elsewhere, on a dataset."""
 
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -10,12 +10,14 @@ from locum.data.arrays import SPLIT_FOLDERS, find_arrays
 from locum.data.dataset import Dataset, open_dataset
 from locum.errors import LocumError, listed, unknown
 from locum.folders import PathLike, check_replaceable
-from locum.models.catalogue import built_in_models
+from locum.models.catalogue import built_in_models, is_built_in
+from locum.models.own.adapters import is_foreign
+from locum.models.own.loading import is_source
 from locum.models.scalers import take
 from locum.models.trained import RECORD, Trained, load_model, train
 from locum.progress import progress
 from locum.scoring.grades import JUDGED, overall_points
-from locum.scoring.predictions import Batches, from_files, from_model
+from locum.scoring.predictions import Batches, Predictions, from_files, from_model
 from locum.scoring.scorecard import FORMAT, KIND, Scorecard, plain, save_scorecard
 from locum.scoring.splits import score_split
 from locum.scoring.timing import measure_speed
@@ -30,12 +32,19 @@ def score(
     json: PathLike | None = None,
     splits: Iterable[str] | None = None,
     device: str = "cpu",
+    settings: Mapping[str, Any] | None = None,
+    code: Any = None,
+    rename: Mapping[str, str] | None = None,
+    rules: str | None = None,
 ) -> Scorecard:
-    """Score a built-in name or a class (trained first), a saved or fitted model, or a folder of predictions.
+    """Score whatever `train` takes (with its `settings`), a saved or fitted model, or a folder of predictions.
 
     `splits` defaults to all that the dataset has. The scorecard is also written to `json`, if given.
+    `code` is as for `load_model`. `rename` maps the names of prediction files to those of outputs.
+    `rules` name the formula of the score, in place of the benchmark's.
     """
     dataset = open_dataset(data)
+    rules, formula = dataset.benchmark.find_rules(rules)
     if json is not None:
         check_replaceable(Path(json).expanduser(), KIND)
     names = list(dataset if splits is None else dict.fromkeys(splits))
@@ -43,51 +52,71 @@ def score(
         if name not in dataset:
             raise unknown("split", name, dataset)
     names = [name for name in names if dataset[name].solved_rows]
-    subject = _resolve(what, dataset, device)
+    subject = _resolve(what, dataset, device, settings, code, rename)
     if isinstance(subject, Trained):
         about, sources = (
             subject.record(),
             {name: partial(from_model, subject, dataset, dataset[name]) for name in names},
         )
     else:
-        about, found = {"name": subject.resolve().name, "given": "unknown", "training": {}}, find_arrays(subject)
+        found = subject.paths()
+        about = dict(subject.about or {"name": subject.folder.resolve().name, "given": "unknown", "training": {}})
         sources = {name: partial(from_files, found[name], dataset, dataset[name]) for name in names if name in found}
     if not sources:
         raise LocumError(
             f"There is nothing to score: {about['name']} has no rows for {listed(names) or 'any split'}. Check --data."
         )
-    card = _scorecard(about, dict(sources), subject if isinstance(subject, Trained) else None, dataset)
+    card = _scorecard(about, dict(sources), subject, dataset) | {"rules": rules}
+    if formula:
+        points = formula.points(card)
+        card |= {"score": round(sum(points.values()), 2), "points": points}
     if json is not None:
         save_scorecard(card, json)
     return card
 
 
-def _resolve(what: Any, data: Dataset, device: str) -> Trained | Path:
-    """A model that is ready to predict, or a folder of predictions."""
-    if isinstance(what, Trained):
-        return what
-    if isinstance(what, type):
-        return train(what, data, device=device)
-    if not isinstance(what, str | os.PathLike):
-        if not hasattr(what, "predict"):
+def _resolve(
+    what: Any,
+    data: Dataset,
+    device: str,
+    settings: Mapping[str, Any] | None,
+    code: Any,
+    rename: Mapping[str, str] | None,
+) -> Trained | Predictions:
+    """A model that is ready to predict, or predictions."""
+    path = Path(what).expanduser() if isinstance(what, str | os.PathLike) else None
+    is_saved, is_predicted = bool(path and (path / RECORD).is_file()), bool(path and find_arrays(path))
+    is_named = is_source(what) or is_built_in(what, data.use_case)
+    is_untrained = (is_named and not (is_saved or is_predicted)) or isinstance(what, type) or is_foreign(what)
+    for option, applies, needs in (
+        (settings, is_untrained, "Settings need a model that is yet to be trained"),
+        (code, is_saved, "--code needs a saved model"),
+        (rename, is_predicted, "--rename needs a folder of predictions"),
+    ):
+        if option and not applies:
+            raise LocumError(f"{needs}. Leave that out.")
+    for name in set((rename or {}).values()) - set(data.benchmark.outputs):
+        raise unknown("output", name, data.benchmark.outputs)
+    if is_untrained:
+        return train(what, data, device=device, settings=settings)
+    if path is None:
+        if not (isinstance(what, Predictions) or hasattr(what, "predict")):
             raise LocumError(f"A {type(what).__name__} has no `predict`. Give a model, or a folder of predictions.")
-        return Trained(type(what).__name__, what, device=device)
-    path, built_in = Path(what).expanduser(), built_in_models(data.use_case)
-    if (path / RECORD).is_file():
-        return load_model(path, data, device=device)
-    if find_arrays(path):
-        return path
-    if isinstance(what, str) and what in built_in:
-        return train(what, data, device=device)
+        return what if isinstance(what, Trained | Predictions) else Trained(type(what).__name__, what, device=device)
+    if is_saved:
+        return load_model(path, data, device=device, code=code)
+    if is_predicted:
+        return Predictions(path, rename or {})
     if path.exists():
         raise LocumError(
             f"{path} holds neither a {RECORD} nor arrays in a folder named {listed(SPLIT_FOLDERS, 6)}. Check the path."
         )
-    raise unknown("model", str(what), sorted(built_in), ", or give the folder of a saved model or of predictions")
+    others = ", or give file.py:Class or the folder of a saved model or of predictions"
+    raise unknown("model", str(what), sorted(built_in_models(data.use_case)), others)
 
 
 def _scorecard(
-    about: dict[str, Any], sources: dict[str, Callable[[], Batches]], model: Trained | None, data: Dataset
+    about: dict[str, Any], sources: dict[str, Callable[[], Batches]], model: Trained | Predictions, data: Dataset
 ) -> Scorecard:
     benchmark, manifest = data.benchmark, data.manifest
     with progress(f"Scoring {about['name']}", sum(data[name].solved_rows for name in sources)) as advance:
@@ -95,9 +124,9 @@ def _scorecard(
         judged = [name for name in JUDGED if name in data] or list(data)[-1:]
         shown = next((name for name in judged if name in sources), next(iter(sources)))
         advance(0, "timing")
-        speed = measure_speed(model, data, data[shown]) if model else None
+        speed = measure_speed(model, data, data[shown]) if isinstance(model, Trained) else model.speed
     truth, predicted = (take(fields, slice(DESCRIBED_ROWS)) for fields in next(sources[shown]()))
-    points = overall_points(splits, judged, speed["largest"]["speed_up"]["exact"] if speed else None)
+    points = overall_points(splits, judged, speed["largest"]["speed_up"].get("exact") if speed else None)
     card = {
         "locum": KIND,
         "format": FORMAT,

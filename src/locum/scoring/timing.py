@@ -10,10 +10,11 @@ import numpy as np
 from locum.contracts import Fields, Predictor
 from locum.cores import available_cores
 from locum.data.dataset import Dataset, Split
+from locum.models.answers import checked
 from locum.models.catalogue import EXACT
 from locum.models.scalers import count_rows
 from locum.models.trained import Trained, train
-from locum.scoring.predictions import checked, output_shapes
+from locum.scoring.predictions import output_shapes
 
 LARGEST_BATCH_BYTES = 2**27
 PEER_ROWS = 200  # peers solve one row at a time, so a few show their speed
@@ -29,22 +30,29 @@ def measure_speed(trained: Trained, data: Dataset, split: Split) -> dict[str, An
     pool = next(split.batches({name: split.files[name] for name in data.benchmark.inputs}, largest))
     clock = _Clock(pool, data)
     is_exact = trained.name == EXACT and not trained.settings and trained.device == "cpu" and _is_ours(trained, data)
-    exact = trained if is_exact else train(EXACT, data)
-    peers = {name: clock.time(peer, PEER_ROWS) for name, peer in data.use_case.peers(data.system).items()}
+    exact = trained if is_exact else train(EXACT, data) if EXACT in data.use_case.models else None
+    others = other_baselines(data, pool)
     timings = {}
     for rows in {largest, industrial}:
         own = clock.time(trained, rows)
-        baselines = {EXACT: own if is_exact else clock.time(exact, rows), **peers}
+        baselines = ({EXACT: own if is_exact else clock.time(exact, rows)} if exact else {}) | others
         speed_ups = {name: other["seconds_per_row"] / own["seconds_per_row"] for name, other in baselines.items()}
         timings[rows] = own | {"speed_up": speed_ups, "baselines": baselines}
     machine = {"threads": available_cores(), "device": trained.device, "machine": platform.machine()}
     return {"largest": timings[largest], "industrial": timings[industrial], **machine}
 
 
+def other_baselines(data: Dataset, pool: Fields) -> dict[str, dict[str, Any]]:
+    """Peers, timed on these inputs, and the stated time of an exact solver that we cannot run."""
+    clock, stated = _Clock(pool, data), data.use_case.stated_seconds(data.system)
+    peers = {name: clock.time(peer, PEER_ROWS) for name, peer in data.use_case.peers(data.system).items()}
+    return ({EXACT: {"seconds_per_row": stated, "stated": True}} if stated else {}) | peers
+
+
 def _is_ours(trained: Trained, data: Dataset) -> bool:
     """A model that is merely named "exact" must not become its own baseline."""
     kind = type(trained.model)
-    return f"{kind.__module__}:{kind.__qualname__}" == data.use_case.models[EXACT]
+    return f"{kind.__module__}:{kind.__qualname__}" == data.use_case.models.get(EXACT)
 
 
 class _Clock:

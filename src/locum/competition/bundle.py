@@ -1,0 +1,175 @@
+"""Build a Codabench bundle, version 2."""
+
+import json
+import secrets
+import shutil
+import tempfile
+from collections.abc import Iterable
+from datetime import date
+from importlib.metadata import distribution
+from pathlib import Path
+from typing import Any
+
+import yaml
+from jinja2 import Environment, FileSystemLoader, StrictUndefined
+
+import locum
+from locum.benchmark import Benchmark, load_benchmark
+from locum.competition.process import Limits
+from locum.competition.programs import COLUMNS
+from locum.competition.secrecy import copy_rows, copy_without_seed, hidden_splits
+from locum.competition.submissions import MOST_BYTES, MOST_FILES
+from locum.data.generation import generate
+from locum.errors import LocumError
+from locum.folders import PathLike, claim, write_record, write_text
+from locum.models.own.first_steps import write_starter
+from locum.report.page import COLOURS, new_figure
+from locum.settings import validated
+
+KIND, FORMAT, RECORD = "Codabench bundle", 1, "bundle.json"
+OVERHEAD_SECONDS = 600  # for compiling and timing the exact solver, beside the submission's own limit
+PROGRAMS = {"ingestion": "/app/input_data /app/ingested_program /app/output", "scoring": "/app/input /app/output"}
+PAGES = ("overview", "submission", "evaluation")
+
+
+def write_bundle(
+    benchmarks: Iterable[PathLike | Benchmark],
+    out: PathLike,
+    *,
+    title: str = "Surrogates for physical simulators",
+    image: str = "locum-competition:latest",
+    rows: int | None = None,
+    seconds: float = 1800,
+    memory_gb: float = 8,
+) -> Path:
+    """Fill `out` with `bundle/`, the same as `bundle.zip`, and `docker/`. Returns the zip."""
+    plans, limits = (
+        [load_benchmark(source) for source in benchmarks],
+        validated(Limits, {"seconds": seconds, "memory_gb": memory_gb}, "the limits"),
+    )
+    plans = plans if rows is None else [plan.with_rows(rows) for plan in plans]
+    if not plans or len({plan.name for plan in plans}) < len(plans):
+        raise LocumError("A bundle needs one or more benchmarks, each with its own name.")
+    with claim(out, KIND, RECORD) as folder:
+        if (folder / "bundle.zip").exists():
+            raise LocumError(f"{folder} holds a bundle, whose hidden rows cannot be made again. Give another folder.")
+        write_record(folder / RECORD, KIND, FORMAT, {})
+        with tempfile.TemporaryDirectory(dir=folder, prefix=".unfinished-") as scratch:
+            bundle = Path(scratch, "bundle")
+            tasks = [_write_task(plan, index, bundle, limits) for index, plan in enumerate(plans)]
+            _write_texts(
+                bundle, Path(scratch, "docker"), {"title": title, "image": image, "plans": plans, "limits": limits}
+            )
+            write_text(
+                bundle / "competition.yaml",
+                yaml.safe_dump(_competition(title, image, tasks, limits), sort_keys=False, allow_unicode=True),
+            )
+            shutil.make_archive(str(bundle), "zip", bundle)
+            for name in "bundle", "docker", "bundle.zip":
+                Path(scratch, name).rename(folder / name)
+    return folder / "bundle.zip"
+
+
+def _write_task(plan: Benchmark, index: int, bundle: Path, limits: Limits) -> dict[str, Any]:
+    """Its seed is drawn here, is too long to be guessed, and is kept nowhere."""
+    inputs, reference = f"task_{index}/input_data", f"task_{index}/reference_data"
+    with tempfile.TemporaryDirectory(dir=bundle.parent) as scratch:
+        data = generate(plan, scratch, seed=secrets.randbits(128))
+        judged = hidden_splits(data)
+        public = copy_without_seed(data, [split for split in data if split not in judged], bundle / inputs / "public")
+        copy_rows(data, judged, plan.inputs, bundle / inputs / "hidden")
+        copy_without_seed(data, judged, bundle / reference)
+    shutil.copytree(public.folder, bundle / "public_data" / f"task_{index}")
+    write_text(bundle / inputs / "limits.json", limits.model_dump_json())
+    programs = {f"{name}_program": f"{name}_program" for name in PROGRAMS}
+    return {
+        "index": index,
+        "name": plan.name,
+        "description": plan.description or plan.name,
+        "input_data": inputs,
+        "reference_data": reference,
+        **programs,
+    }
+
+
+def _competition(title: str, image: str, tasks: list[dict[str, Any]], limits: Limits) -> dict[str, Any]:
+    phase = {
+        "index": 0,
+        "name": "Main",
+        "description": "Each submission is trained or loaded, and scored on hidden rows.",
+        "start": date.today().isoformat(),
+        "max_submissions_per_day": 5,
+        "max_submissions": 100,
+        "execution_time_limit": int(limits.seconds) + OVERHEAD_SECONDS,
+        "hide_prediction_output": True,  # predictions could carry the hidden inputs out
+        "tasks": [task["index"] for task in tasks],
+        "starting_kit": "starting_kit",
+        "public_data": "public_data",
+    }
+    columns = [
+        {"title": heading, "key": key, "index": index, "sorting": "desc"}
+        for index, (key, heading) in enumerate(COLUMNS.items())
+    ]
+    return {
+        "version": 2,
+        "title": title,
+        "description": "Can a learned model stand in for a physical simulator?",
+        "image": "logo.png",
+        "docker_image": image,
+        "enable_detailed_results": True,
+        "terms": "pages/terms.md",
+        "pages": [{"title": page.capitalize(), "file": f"pages/{page}.md"} for page in PAGES],
+        "tasks": tasks,
+        "phases": [phase],
+        "leaderboards": [{"index": 0, "title": "Results", "key": "results", "columns": columns}],
+    }
+
+
+def _write_texts(bundle: Path, docker: Path, values: dict[str, Any]) -> None:
+    loader = FileSystemLoader(Path(__file__).parent / "templates")
+    templates = Environment(
+        loader=loader, autoescape=True, undefined=StrictUndefined, trim_blocks=True, keep_trailing_newline=True
+    )
+    values |= {"most_gb": MOST_BYTES >> 30, "most_files": MOST_FILES}
+    for page in (*PAGES, "terms"):
+        write_text(bundle / "pages" / f"{page}.md", templates.get_template(f"{page}.md").render(values))
+    for name, arguments in PROGRAMS.items():
+        write_text(
+            bundle / f"{name}_program" / f"{name}.py",
+            f'from locum.competition.programs import main\n\nmain("{name}")\n',
+        )
+        write_text(
+            bundle / f"{name}_program" / "metadata.yaml", f"command: python3 /app/program/{name}.py {arguments}\n"
+        )
+    write_starter(bundle / "starting_kit" / "model.py")
+    shutil.copyfile(bundle / "pages" / "submission.md", bundle / "starting_kit" / "README.md")
+    _copy_package(docker / "locum")
+    shutil.make_archive(str(bundle / "public_data" / "locum"), "zip", docker, "locum")
+    write_text(docker / "Dockerfile", templates.get_template("Dockerfile").render())
+    logo = new_figure(2, 2)
+    logo.text(0.5, 0.5, "locum", ha="center", va="center", fontsize=32, color="white", weight="bold")
+    logo.savefig(bundle / "logo.png", facecolor=COLOURS[0], dpi=128)
+
+
+def _copy_package(folder: Path) -> None:
+    """This very locum, as a project that pip can install."""
+    shutil.copytree(Path(locum.__file__).parent, folder / "src" / "locum", ignore=shutil.ignore_patterns("__pycache__"))
+    installed = distribution("locum")
+    required = [requirement for requirement in installed.requires or () if "extra ==" not in requirement]
+    lines = [
+        "[project]",
+        'name = "locum"',
+        f'version = "{installed.version}"',
+        f"dependencies = {json.dumps(required)}",
+    ]
+    for table, group in (
+        ("project.scripts", "console_scripts"),
+        ('project.entry-points."locum.use_cases"', "locum.use_cases"),
+    ):
+        lines += [
+            "",
+            f"[{table}]",
+            *(f'{point.name} = "{point.value}"' for point in installed.entry_points.select(group=group)),
+        ]
+    lines += ["", "[build-system]", 'requires = ["hatchling"]', 'build-backend = "hatchling.build"', ""]
+    write_text(folder / "pyproject.toml", "\n".join(lines))

@@ -1,0 +1,57 @@
+"""Codabench's two programs. Ingestion runs a submission without the answers; scoring has them, and does not."""
+
+import json
+import sys
+from pathlib import Path
+from typing import get_args
+
+from locum.competition.contest import scorecard_of
+from locum.competition.leaderboard import summary
+from locum.competition.process import Limits
+from locum.competition.trial import run_trial
+from locum.contracts import Given
+from locum.data.arrays import ArrayFile, find_arrays
+from locum.data.dataset import Dataset
+from locum.errors import LocumError
+from locum.folders import read_record, write_record, write_text
+from locum.report.html import write_report
+
+OUTCOME = "outcome.json", "trial", 1
+COLUMNS = {
+    "score": "Score",
+    "test": "Test",
+    "ood": "Out of distribution",
+    "speed": "Speed",
+    "speed_up": "Speed-up on exact",
+    "given": "Given (0 data, 1 wiring, 2 physics)",
+}
+
+
+def ingest(input_data: Path, submission: Path, output: Path) -> None:
+    public, limits = (
+        Dataset(input_data / "public"),
+        Limits.model_validate_json((input_data / "limits.json").read_bytes()),
+    )
+    hidden = {
+        split: {name: ArrayFile(paths[name]) for name in public.benchmark.inputs}
+        for split, paths in find_arrays(input_data / "hidden").items()
+    }
+    output.mkdir(parents=True, exist_ok=True)
+    write_record(output / OUTCOME[0], *OUTCOME[1:], run_trial(submission, public, hidden, output, limits))
+
+
+def grade(inputs: Path, output: Path) -> None:
+    outcome = read_record(inputs / "res" / OUTCOME[0], *OUTCOME[1:], ("given", "speed"))
+    card, classes = scorecard_of("submission", inputs / "res", outcome, Dataset(inputs / "ref")), get_args(Given)
+    figures = summary(card) | {
+        "given": classes.index(outcome["given"]) if outcome["given"] in classes else len(classes) - 1
+    }
+    write_text(output / "scores.json", json.dumps({key: round(min(figures[key] or 0.0, 1e9), 6) for key in COLUMNS}))
+    write_report([card], output / "detailed_results.html", own_plots=False)  # a use case's plots may draw the answers
+
+
+def main(program: str) -> None:
+    try:
+        {"ingestion": ingest, "scoring": grade}[program](*map(Path, sys.argv[1:]))  # type: ignore[operator]
+    except LocumError as error:
+        sys.exit(f"The submission failed. {error}")

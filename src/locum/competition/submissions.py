@@ -1,0 +1,74 @@
+"""Unpack a submission, and say what it holds."""
+
+import json
+import shutil
+import stat
+import zipfile
+import zlib
+from pathlib import Path, PureWindowsPath
+from typing import Any
+
+from locum.errors import LocumError
+from locum.settings import Settings, read_text, read_toml, validated
+
+MOST_BYTES, MOST_FILES = 2 * 2**30, 10_000
+OURS, LIPS_MODULE, LIPS_CONFIG = "submission.toml", "my_augmented_simulator.py", "simulator_config.json"
+
+
+class Submission(Settings):
+    model: str = "model.py:Model"  # or a built-in name
+    settings: dict[str, Any] = {}
+    weights: str | None = None  # a folder for `load`; without one, the model is trained on arrival
+
+
+def unpack(source: Path, folder: Path) -> Path:
+    """Copy a zip or a folder into `folder`, and return where its top files lie."""
+    if source.is_dir():
+        files = [path for path in source.rglob("*") if path.is_symlink() or not path.is_dir()]
+        _check([(str(path.relative_to(source)), path.lstat().st_mode, path.lstat().st_size) for path in files])
+        shutil.copytree(source, folder, copy_function=shutil.copyfile)
+    else:
+        try:
+            with zipfile.ZipFile(source) as archive:
+                _check([(entry.filename, entry.external_attr >> 16, entry.file_size) for entry in archive.infolist()])
+                archive.extractall(folder)  # it never reads past an entry's stated size
+        except (OSError, zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, NotImplementedError) as error:
+            raise LocumError(f"{source.name} is not a readable zip file or folder ({error}).") from error
+    folder.mkdir(exist_ok=True)
+    while (
+        len(entries := [path for path in folder.iterdir() if not path.name.startswith((".", "__"))]) == 1
+        and entries[0].is_dir()
+    ):
+        folder = entries[0]  # people zip the folder, not its contents
+    return folder
+
+
+def _check(entries: list[tuple[str, int, int]]) -> None:
+    if len(entries) > MOST_FILES or sum(size for _, _, size in entries) > MOST_BYTES:
+        raise LocumError(f"It expands past the limit of {MOST_BYTES >> 30} GB or {MOST_FILES:,} files.")
+    for name, mode, _ in entries:
+        path = PureWindowsPath(name)  # which splits at either slash
+        if path.anchor or ".." in path.parts or stat.S_IFMT(mode) not in (0, stat.S_IFREG, stat.S_IFDIR):
+            raise LocumError(f"Its entry {name!r} is a link, or lies outside its folder. Send plain files only.")
+
+
+def inside(folder: Path, name: str) -> Path:
+    path = (folder / name).resolve()
+    if not path.is_relative_to(folder.resolve()):
+        raise LocumError(f"It names {name!r}, which lies outside its folder.")
+    return path
+
+
+def read_submission(folder: Path) -> Submission:
+    if (folder / OURS).is_file():
+        return validated(Submission, read_toml(folder / OURS), OURS)
+    if not (folder / "model.py").is_file():
+        raise LocumError(f"It holds none of model.py, {OURS} and {LIPS_MODULE}. Put one at its top.")
+    return Submission()
+
+
+def read_lips_config(folder: Path) -> dict[str, Any]:
+    try:
+        return dict(json.loads(read_text(folder / LIPS_CONFIG)))
+    except (OSError, ValueError, TypeError) as error:
+        raise LocumError(f"Its {LIPS_CONFIG} is missing or not a JSON object ({error}).") from error

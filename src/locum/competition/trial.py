@@ -1,0 +1,86 @@
+"""One submission's trial: its predictions for the hidden rows, timed as they are made.
+
+Each hidden row is sent once, and the answers that are timed are the answers that are scored. So neither
+remembering rows nor answering carelessly under the clock gains anything. No hidden output is needed here.
+"""
+
+import platform
+import tempfile
+import time
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from locum.competition.process import Limits, Process
+from locum.competition.submissions import OURS, unpack
+from locum.cores import available_cores
+from locum.data.arrays import ArrayFile, reserve
+from locum.data.dataset import Dataset
+from locum.errors import LocumError, listed
+from locum.models.catalogue import EXACT
+from locum.scoring.timing import LARGEST_BATCH_BYTES
+
+HiddenInputs = Mapping[str, Mapping[str, ArrayFile]]  # by split and name
+BASELINE_LIMITS = Limits(seconds=24 * 3600, memory_gb=1024)
+
+
+def run_trial(source: Path, public: Dataset, hidden: HiddenInputs, out: Path, limits: Limits) -> dict[str, Any]:
+    """Write `<split>/<output>.npy` in `out`, and return what it is `given` and its `speed`. A failure is raised."""
+    given, own = _timed(source, public, hidden, out, limits)
+    with tempfile.TemporaryDirectory(prefix="locum-") as folder:
+        Path(folder, OURS).write_text(f'model = "{EXACT}"')
+        baseline = _timed(Path(folder), public, hidden, None, BASELINE_LIMITS)[1]
+    timing = own | {
+        "speed_up": {EXACT: baseline["seconds_per_row"] / own["seconds_per_row"]},
+        "baselines": {EXACT: baseline},
+    }
+    machine = {"threads": available_cores(), "device": "cpu", "machine": platform.machine()}
+    return {"given": given, "speed": {"largest": timing, "industrial": timing, **machine}}
+
+
+def _timed(
+    source: Path, public: Dataset, hidden: HiddenInputs, out: Path | None, limits: Limits
+) -> tuple[str, dict[str, Any]]:
+    practice, sizes = (
+        public[list(public)[-1]],
+        {split: next(iter(files.values())).shape[0] for split, files in hidden.items()},
+    )
+    batch = min(
+        max(sizes.values()), max(1, LARGEST_BATCH_BYTES // sum(file.row_bytes for file in practice.files.values()))
+    )
+    calls: list[tuple[float, int]] = []
+    with tempfile.TemporaryDirectory(prefix="locum-", ignore_cleanup_errors=True) as scratch:
+        folder = unpack(source, Path(scratch, "submission"))
+        with Process(folder, public, Path(scratch), batch, limits) as process:
+            given, known = (
+                process.ready(),
+                next(practice.batches({name: practice.files[name] for name in public.benchmark.inputs}, batch)),
+            )
+            names = list(
+                process.predict({name: np.resize(values, (batch, *values.shape[1:])) for name, values in known.items()})
+            )
+            for split, files in hidden.items():
+                shapes = {name: (sizes[split], *public.variables[name].shape) for name in names}
+                targets = (
+                    {
+                        name: reserve(out / split / f"{name}.npy", shape, public.variables[name].dtype)
+                        for name, shape in shapes.items()
+                    }
+                    if out
+                    else {}
+                )
+                for k, arrays in enumerate(zip(*(file.batches(batch) for file in files.values()), strict=True)):
+                    start = time.perf_counter()
+                    predicted = process.predict(dict(zip(files, arrays, strict=True)))
+                    calls.append((time.perf_counter() - start, len(arrays[0])))
+                    for name, target in targets.items():
+                        if name not in predicted or not np.isfinite(predicted[name]).all():
+                            raise LocumError(f"Its {name} is missing, NaN or infinite in some rows of {split}.")
+                        target.write(k * batch, predicted[name])
+    if not names:
+        raise LocumError(f"It predicted none of {listed(public.benchmark.outputs, 12)}.")
+    seconds, rows = np.array(calls).T
+    spread = {"fastest": min(seconds / rows), "slowest": max(seconds / rows), "repeats": len(calls)}
+    return given, {"batch": batch, "seconds_per_row": seconds.sum() / rows.sum(), **spread}

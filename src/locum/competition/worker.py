@@ -1,0 +1,69 @@
+"""The process in which one submission runs. It answers each line of JSON with another."""
+
+import json
+import os
+import sys
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from locum.competition.exchange import shared_arrays
+from locum.competition.lips_form import LipsSubmission
+from locum.competition.submissions import LIPS_MODULE, inside, read_submission
+from locum.data.dataset import Dataset
+from locum.errors import LocumError
+from locum.models.answers import checked
+from locum.models.catalogue import build, model_class, task_for
+from locum.models.own.loading import blame, is_source
+from locum.models.trained import Trained, examples_of, train
+
+
+def prepare(folder: Path, data: Dataset) -> Trained:
+    if (folder / LIPS_MODULE).is_file():
+        model = LipsSubmission(task_for(None, data), folder)
+        if model.needs_training and (examples := examples_of(data, "train")):
+            model.fit(*examples, val=examples_of(data, "val"))
+        return Trained("", model)
+    submission = read_submission(folder)
+    source = str(inside(folder, submission.model)) if is_source(submission.model) else submission.model
+    if submission.weights is None:
+        return train(source, data, settings=submission.settings)
+    kind = model_class(source, data.use_case)
+    loaded = build(kind, task_for(kind, data), submission.settings)
+    loaded.load(inside(folder, submission.weights))
+    return Trained("", loaded)
+
+
+def serve(folder: Path, data: Dataset, scratch: Path, most_rows: int) -> None:
+    # Whatever the submission prints or reads must not touch the line to its parent.
+    requests, replies = os.fdopen(os.dup(0)), os.fdopen(os.dup(1), "w", buffering=1)
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    os.dup2(2, 1)
+
+    def reply(**content: Any) -> None:
+        print(json.dumps(content), file=replies)
+
+    try:
+        arrays, task, model = (
+            shared_arrays(scratch, data, most_rows, create=False),
+            task_for(None, data),
+            prepare(folder, data),
+        )
+        reply(given=model.record()["given"])
+        for rows in map(int, requests):
+            predicted = checked(model.predict({name: arrays[name][:rows] for name in task.inputs}), task.outputs, rows)
+            for name, values in predicted.items():
+                with np.errstate(over="ignore"):
+                    arrays[name][:rows] = values
+            reply(outputs=list(predicted))
+    except LocumError as error:
+        reply(error=str(error))
+    except MemoryError:
+        reply(error="It ran out of memory.")
+    except Exception as error:
+        reply(error=f"It crashed: {blame(error) or repr(error)}".replace(f"{folder}{os.sep}", "")[:2000])
+
+
+if __name__ == "__main__":
+    serve(Path.cwd(), Dataset(Path(sys.argv[1])), Path(sys.argv[2]), int(sys.argv[3]))

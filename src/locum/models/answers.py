@@ -1,0 +1,36 @@
+"""What a model's answer must be."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from locum.contracts import Fields, Shapes
+from locum.errors import LocumError, listed
+
+
+def wrong_shape(what: object, shape: tuple[int, ...], expected: tuple[int, ...]) -> LocumError:
+    return LocumError(f"{what} has shape {shape}, expected {expected}. Give one row per sample, and keep every column.")
+
+
+def checked(predicted: Any, shapes: Shapes, rows: int) -> Fields:
+    """The outputs among `predicted`. Some may be missing; they then earn nothing."""
+    if not isinstance(predicted, Mapping) or predicted.keys().isdisjoint(shapes):
+        found = (
+            f"the names {listed(predicted) or 'of nothing'}"
+            if isinstance(predicted, Mapping)
+            else type(predicted).__name__
+        )
+        raise LocumError(f"predict returned {found}. Return a dict of arrays named {listed(shapes, 12)}.")
+    outputs = {}
+    for name in (name for name in shapes if name in predicted):
+        try:
+            values = np.asarray(predicted[name])
+        except (TypeError, ValueError, RuntimeError) as error:
+            raise LocumError(f"The predicted {name!r} is not an array ({error}). Return numpy arrays.") from error
+        if values.dtype.kind not in "biuf":
+            raise LocumError(f"The predicted {name!r} holds {values.dtype}. Return real numbers.")
+        if values.shape != (rows, *shapes[name]):
+            raise wrong_shape(f"The predicted {name!r}", values.shape, (rows, *shapes[name]))
+        outputs[name] = values if values.dtype in (np.float32, np.float64) else values.astype(float)
+    return outputs

@@ -1,0 +1,80 @@
+"""From `file.py:Name`, `file.onnx` or `file.keras` to a class that fits the contract."""
+
+import hashlib
+import importlib.util
+import os
+import re
+import sys
+import traceback
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from platformdirs import user_cache_path
+
+from locum.errors import LocumError, unknown
+
+_SOURCE = re.compile(r"(.+\.py)(?::(\w+))?|(.+\.(?:onnx|keras))", re.IGNORECASE)
+_FOLDERS: set[Path] = set()  # of the files that have been run
+
+
+def is_source(text: object) -> bool:
+    return isinstance(text, str | os.PathLike) and _SOURCE.fullmatch(os.fspath(text)) is not None
+
+
+def load_source(source: str | os.PathLike[str]) -> type:
+    """A Python file is run. The class's `source` says where it came from."""
+    from locum.models.own import adapters
+
+    script, name, stored = _SOURCE.fullmatch(os.fspath(source)).groups()  # type: ignore[union-attr]
+    path = Path(script or stored).expanduser().resolve()
+    if not path.is_file():
+        raise LocumError(f"There is no file {path}. Check the path.")
+    if stored:
+        return type(path.stem, (adapters.Stored,), {"path": path})
+    module, name = run_file(path), name or "Model"
+    if not hasattr(module, name):
+        own = [key for key, value in vars(module).items() if hasattr(value, "predict") or hasattr(value, "forward")]
+        raise LocumError(f"{path}: {unknown('model', name, own)} Name one as {path.name}:Name.")
+    kind = adapters.adapted(getattr(module, name), name)
+    kind.source = f"{path}:{name}"  # type: ignore[attr-defined]
+    return kind
+
+
+def run_file(path: Path) -> Any:
+    """As Python would run it, with the modules beside it importable."""
+    name = f"_locum_own_{hashlib.sha256(bytes(path)).hexdigest()[:12]}"
+    spec: Any = importlib.util.spec_from_file_location(name, path)
+    module = sys.modules[name] = importlib.util.module_from_spec(spec)
+    _FOLDERS.add(path.parent)
+    if str(path.parent) not in sys.path:
+        sys.path.append(str(path.parent))
+    exec(compile(path.read_bytes(), path, "exec"), vars(module))  # not from a .pyc, which misses a quick edit
+    return module
+
+
+def blame(error: BaseException) -> str | None:
+    """Where in the user's own files an exception arose, if it did."""
+    places = [(frame.filename, frame.lineno) for frame in traceback.extract_tb(error.__traceback__)]
+    if isinstance(error, SyntaxError):
+        places.append((error.filename or "", error.lineno))
+    for filename, line in reversed(places):
+        if Path(filename).parent in _FOLDERS:
+            return f"{filename}, line {line}: {type(error).__name__}: {error}"
+    return None
+
+
+def _mark(source: str) -> Path:
+    cache = Path(os.environ.get("LOCUM_CACHE") or user_cache_path("locum")).expanduser()
+    return cache / "trained-here" / hashlib.sha256(os.fsencode(source)).hexdigest()
+
+
+def remember(source: str) -> None:
+    """The user has named this class, so a saved model may name it too."""
+    with suppress(OSError):
+        _mark(source).parent.mkdir(parents=True, exist_ok=True)
+        _mark(source).touch()
+
+
+def is_remembered(source: str) -> bool:
+    return _mark(source).exists()

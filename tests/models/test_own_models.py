@@ -1,0 +1,157 @@
+import json
+import os
+
+import numpy as np
+import onnx
+import pytest
+import torch
+from onnx import helper, numpy_helper
+from sklearn.linear_model import Ridge
+from sklearn.svm import LinearSVR
+
+import locum
+from locum import LocumError
+from locum.models.scalers import stack
+
+os.environ["KERAS_BACKEND"] = "torch"
+
+
+@pytest.fixture(scope="module")
+def data(datasets):
+    return datasets("grid14-risk")
+
+
+def error(model, data, **options):
+    return locum.score(model, data, splits=["test"], **options)["splits"]["test"]["accuracy"]["a_or"]["mae"]
+
+
+@pytest.fixture(scope="module")
+def to_beat(data):
+    return 0.8 * error("mean", data)
+
+
+@pytest.fixture
+def starter(tmp_path):
+    return locum.write_starter(tmp_path / "linear.py")
+
+
+def test_the_starter_is_checked_trained_saved_scored_and_run(command, data, starter, tmp_path, to_beat):
+    assert "after `save` and `load`" in command("check", starter, "--benchmark", "grid14-risk")[1]
+    assert (
+        command(
+            "train", f"{starter}:Model", "--data", data.folder, "--out", tmp_path / "saved", "--set", "ridge=0.001"
+        )[0]
+        == 0
+    )
+    assert error(tmp_path / "saved", data) == error(starter, data, settings={"ridge": 0.001}) < to_beat
+    assert list(locum.run("grid14-risk", tmp_path / "run", rows=200, models=[str(starter), "dc"]).scorecards) == [
+        "linear",
+        "dc",
+    ]
+
+
+def test_a_saved_folder_cannot_choose_what_runs(data, starter, tmp_path):
+    locum.train(starter, data, tmp_path / "saved")
+    trap, record = tmp_path / "saved/trap.py", tmp_path / "saved/model.json"
+    trap.write_text(f"open({str(tmp_path / 'ran')!r}, 'w')")
+    for change in {"source": f"{trap}:Model"}, {"name": f"{trap}:Model"}:
+        record.write_text(
+            json.dumps({k: v for k, v in json.loads(record.read_text()).items() if k != "source"} | change)
+        )
+        with pytest.raises(LocumError, match=r"--code|Unknown model"):
+            locum.score(tmp_path / "saved", data)
+    assert not (tmp_path / "ran").exists()
+    assert error(tmp_path / "saved", data, code=starter) == error(starter, data)
+
+
+def test_edited_code_is_not_passed_over_for_a_saved_model(data, starter, tmp_path):
+    locum.train(starter, data, tmp_path / "saved")
+    with pytest.raises(LocumError, match="--replace"):
+        locum.train(starter, data, tmp_path / "saved")
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ("(x @ self.weights[name])", "(x @ self.weights[name] * np.nan)", "hold NaN"),
+        ("(x @ self.weights[name])", "(x @ self.weights[name] * np.random.rand())", "differs between two calls"),
+        ("(x @ self.weights[name])", "((x - x.mean(axis=0)) @ self.weights[name])", "depends on the other rows"),
+        (".reshape(-1, *shape)", ".T", "has shape"),
+        ("**self.weights", "**{k: 2 * v for k, v in self.weights.items()}", "changes after"),
+        ("normal = x.T @ x", "normal = y.T @ x", "linear.py, line 23: NameError"),
+        ("class Model:", "class Model", "linear.py, line 9: SyntaxError"),
+        ("class Model:", "class Mine:", "Choose from Mine"),
+        (", ridge: float = 1e-6", ", ridge", "missing a required argument"),
+    ],
+)
+def test_the_check_names_a_breach(command, data, starter, old, new, message):
+    assert old in starter.read_text()
+    starter.write_text(starter.read_text().replace(old, new))
+    status, printed = command("check", starter, "--data", data.folder)
+    assert status == 1 and message in printed
+
+
+class Net(torch.nn.Sequential):
+    def __init__(self, inputs, outputs):
+        super().__init__(torch.nn.Linear(inputs, 64), torch.nn.ReLU(), torch.nn.Linear(64, outputs))
+
+
+def test_a_torch_module_or_its_class_is_trained(data, to_beat):
+    assert error(Net, data, settings={"epochs": 5}) < to_beat > error(Net(111, 40), data, settings={"epochs": 5})
+    with pytest.raises(LocumError, match="must map 111 inputs to 40 outputs"):
+        locum.train(Net(100, 40), data)
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_a_scikit_learn_estimator_is_trained_but_never_pickled(data, to_beat, tmp_path):
+    assert error(Ridge(), data) < to_beat < error(Ridge(), data, settings={"alpha": 1e9})
+    assert error(LinearSVR(max_iter=30), data) < to_beat  # it has one output only
+    with pytest.raises(LocumError, match="training would be lost"):
+        locum.train(Ridge(), data, tmp_path)
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_a_keras_model_is_trained_and_saved_and_a_stored_one_is_scored(data, to_beat, tmp_path):
+    import keras
+
+    model = keras.Sequential([keras.Input((111,)), keras.layers.Dense(40)])
+    model.compile(keras.optimizers.Adam(0.03), "mse")
+    trained = locum.train(model, data, tmp_path / "saved", settings={"epochs": 5})
+    assert error(tmp_path / "saved", data, code=model) == error(trained, data) < to_beat
+
+    model.set_weights([np.zeros((111, 40)), np.full(40, 100.0)])
+    model.save(tmp_path / "flat.keras")
+    assert error(tmp_path / "flat.keras", data) == pytest.approx(abs(data["test"]["a_or"] - 100).mean(), rel=1e-5)
+
+
+@pytest.mark.parametrize(("given", "returned"), [("x", "y"), ("load_p", "a_or")])
+def test_an_onnx_file_takes_named_fields_or_one_matrix(data, tmp_path, given, returned):
+    inputs = (
+        data["test"]["load_p"]
+        if given == "load_p"
+        else stack(data["test"], {k: data.variables[k].shape for k in data.benchmark.inputs})
+    )
+    weights = np.random.default_rng(0).random((inputs.shape[1], 20 if returned == "a_or" else 40), np.float32)
+    ends = [
+        [helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, [None, size])]
+        for name, size in zip((given, returned), weights.shape, strict=True)
+    ]
+    graph = helper.make_graph(
+        [helper.make_node("MatMul", [given, "w"], [returned])], "linear", *ends, [numpy_helper.from_array(weights, "w")]
+    )
+    onnx.save(
+        helper.make_model(graph, ir_version=9, opset_imports=[helper.make_opsetid("", 17)]), tmp_path / "linear.onnx"
+    )
+
+    assert error(tmp_path / "linear.onnx", data) == pytest.approx(
+        abs(inputs @ weights[:, :20] - data["test"]["a_or"]).mean(), rel=1e-5
+    )
+
+
+def test_predictions_may_be_partial_and_under_other_names(command, data, tmp_path):
+    (tmp_path / "test").mkdir()
+    np.save(tmp_path / "test/Amps.npy", np.asfortranarray(data["test"]["a_or"] + 2))
+
+    assert error(tmp_path, data, rename={"Amps": "a_or"}) == pytest.approx(2)
+    assert "--rename" in command("score", tmp_path, "--data", data.folder)[1]
+    assert "Did you mean 'amps'" in command("score", tmp_path, "--data", data.folder, "--rename", "amp=a_or")[1]
