@@ -145,3 +145,9 @@ def test_an_outage_of_all_meters_drops_none(damper_table):
 def test_bad_tables_are_named(damper_table, change, message):
     with pytest.raises(LocumError, match=message):
         identify(change(damper_table))
+
+
+def test_a_dead_power_sensor_makes_its_load_unmetered(feeder_table, feeder_result):
+    bus = feeder_result.inputs[-1]
+    result = identify(feeder_table.assign(**{f"p_{bus}": 0.0}))
+    assert bus in result.inputs and bus not in result.outputs

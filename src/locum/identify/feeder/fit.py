@@ -34,7 +34,7 @@ def fit_feeder(measurements: Measurements, knowledge: Knowledge, substation: int
             f"there are {len(names):,}. Identify one part of the feeder at a time."
         )
     response = measure_response(measurements, substation)
-    lines = radial_lines(search_tree(response), response, substation)
+    lines = tree = radial_lines(search_tree(response), response, substation)
     loop = meshed.loop_score(lines, response) if small else 0.0
     linked = lines.admittance(len(names)) != 0 if small else known
     disobeys = (known & ~linked).any() or (forbidden & linked).any()
@@ -50,13 +50,16 @@ def fit_feeder(measurements: Measurements, knowledge: Knowledge, substation: int
         settles = mesh.misfit < lines.misfit * (0.85 if mesh.excess < 1.8 else 0.4)
         if radial is False or disobeys or (settles and costs[1] < costs[0] - 5):
             lines, loop = mesh, 0.0
-            notes.append(f"A mesh leaves {mesh.excess:.3g} times{', and has the stated lines' * bool(disobeys)}.")
+            notes.append(f"A mesh leaves {mesh.excess:.3g} times it{', and has the stated lines' * bool(disobeys)}.")
 
     doubt = _doubt(lines, response, loop)
     admittance, error = lines.admittance(len(names)), lines.wider.std_error[: len(lines.ends)]
     allowance = response.systematic
     trusted = 3 * error + abs(lines.impedance - lines.fitted) / 2 < (LINE_TOLERANCE - allowance) * abs(lines.fitted)
     clear = 2.5 * lines.wider.of_admittance(admittance, response.buses) < (TOLERANCE - allowance) * abs(admittance)
+    if lines is not tree:  # a mesh has no place for the spur that a bus without load may be on
+        beside = (admittance[response.buses[~response.loaded]] != 0).any(axis=0)
+        clear &= ~np.outer(beside, beside)
     line_trust, trust = (np.int8(CONDITIONAL) * (flags & (doubt is None)) for flags in (trusted, clear))
     wiring = Wiring(
         lines.ends,

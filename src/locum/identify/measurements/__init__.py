@@ -184,6 +184,7 @@ def _working(channels: list[Channel], faults: Faults, notes: list[str]) -> ndarr
     dead = faults.constant & np.isin(quantity, ("x", "y", "vm", "va"))
     if (powers := quantity == "p").any():  # the source may well hold its voltage
         dead &= node != node[powers][faults.typical[powers].argmax()]
+        dead |= powers & faults.constant & np.isin(node, node[(quantity == "q") & ~faults.constant])
     gaps = faults.count()
     dead |= gaps == faults.rows
     kept = ~dead
