@@ -13,17 +13,20 @@ from locum.grid.models.twin.unknowns import CHARGING, LOSS_ANGLE
 
 SUSPECT = 1.6  # a column's median error, over the noise
 PATIENCE = 3  # lines in a row for which nothing helps
+MOST_ATTEMPTS = 20
 GUIDED_STEPS, FREE_STEPS = 3, 8
+GUIDE_TEMPERATURE = 0.5  # low, so that one column can pull against the prior
 
 
-def escape(descent: Descent, trial: Trial, most_lines: int) -> Trial:
+def escape(descent: Descent, trial: Trial) -> Trial:
     """Try the other signs on the lines that fit worst, and keep what lowers the cost."""
-    misfit, tried, failures = descent.misfit, [], 0
-    while failures < PATIENCE and len(tried) < most_lines:
+    misfit, failures = descent.misfit, 0
+    tried: list[int] = []
+    for _ in range(MOST_ATTEMPTS):
         excess = (misfit.median_error(trial) / misfit.noise(trial)).max(axis=1)
         excess[tried] = 0
         line, side = (int(k) for k in np.unravel_index(excess.argmax(), excess.shape))
-        if excess[line, side] < SUSPECT:
+        if excess[line, side] < SUSPECT or failures == PATIENCE:
             break
         tried.append(line)
         failures += 1
@@ -31,6 +34,7 @@ def escape(descent: Descent, trial: Trial, most_lines: int) -> Trial:
             other = descent.run(start, FREE_STEPS)
             if descent.cost(other) < descent.cost(trial) - 1:
                 trial, failures = other, 0
+                tried.pop()
                 break
     return trial
 
@@ -58,6 +62,6 @@ def _reversed_reactive_power(descent: Descent, trial: Trial, line: int, sides: l
     guide = Descent(
         Misfit(unknowns, misfit.rows, measured, max(misfit.least_noise, 0.01)),
         prior._replace(spread=np.where(is_own, 30, 1) * prior.spread),
-        descent.temperature,
+        GUIDE_TEMPERATURE,
     )
     return guide.run(trial.vector, GUIDED_STEPS).vector

@@ -47,7 +47,7 @@ def search(unknowns: Unknowns, rows: Rows, measured: ndarray, advance: Callable[
     for least_noise, temperature in LEVELS:
         descent = Descent(Misfit(unknowns, rows, measured, least_noise), prior, temperature)
         trial = descent.run(vector, STEPS)
-        best = trial if is_stuck else escape(descent, trial, 20)
+        best = trial if is_stuck else escape(descent, trial)
         vector, is_stuck = best.vector, best is trial and descent.misfit.noise(trial).max() > 2 * least_noise
         advance(1)
     return vector, prior
@@ -77,7 +77,7 @@ def polish(misfit: Misfit, prior: Prior, vector: ndarray) -> Fit:
         if simpler.cost(other) < descent.cost(trial) + SIGNIFICANT**2 / 2 * is_absent.sum():
             trial, free = other, np.ix_(~is_absent, ~is_absent)
             covariance = np.diag(covariance.diagonal())
-            covariance[free] = _covariance(simpler, other)[0]
+            covariance[free], is_known[~is_absent] = _covariance(simpler, other)
             break
     return Fit(
         trial.vector, covariance, is_known, misfit.noise(trial)[:, 0], misfit.median_error(trial).max(axis=(1, 2))
@@ -92,4 +92,7 @@ def _covariance(descent: Descent, trial: Trial) -> tuple[ndarray, ndarray]:
     inverse = solved(near.curvature[free][:, free], np.eye(free.sum()))
     by_rows = near.row_slopes[:, free] @ inverse / misfit.flattening(trial, noise)
     covariance, spread = by_rows.T @ by_rows + (inverse * belief) @ inverse, descent.prior.spread[free]
-    return covariance * spread * spread[:, None], inverse.diagonal() * belief < 0.9
+    # Curvature that no scatter bears out is rounding, along a direction that the rows do not fix.
+    borne_out = covariance.diagonal() / inverse.diagonal()
+    is_known = (inverse.diagonal() * belief < 0.9) & (borne_out > 0.02 * np.median(borne_out))
+    return covariance * spread * spread[:, None], is_known

@@ -81,7 +81,7 @@ class Twin:
             usable = usable[(inputs["topo_vect"][:, wiring.layout.generator[wiring.is_slack]] > 0).all(axis=1)]
         if len(usable) < FEWEST_ROWS:
             raise LocumError(f"twin needs {FEWEST_ROWS} training rows or more, and has {len(usable)}. Generate more.")
-        count = self.settings.rows or int(np.clip(2e7 / len(wiring.origin) ** 2, 100, 1000))
+        count = self.settings.rows or int(np.clip(1e7 / len(wiring.origin) ** 2, 100, 1000))
         chosen = np.random.default_rng(self.task.seed).permutation(usable)[:count]
         inputs, targets = ({name: values[chosen] for name, values in table.items()} for table in (inputs, targets))
         return Rows.of(wiring, inputs), targets

@@ -122,7 +122,8 @@ def _add_rows(
     half = _sparse(g, place, count * states) @ state_squares.reshape(-1, states)
     half += _sparse(-2 * cross, place, count * states) @ inverse.reshape(-1, states)
     half = half.reshape(count, -1, states).swapaxes(1, 2).reshape(count * states, -1)
-    matrix += _sparse(*(v.swapaxes(0, 1).reshape(len(unknowns), -1) for v in (g, place)), count * states) @ half
+    g_by_unknown, place_by_unknown = (v.swapaxes(0, 1).reshape(len(unknowns), -1) for v in (g, place))
+    matrix += _sparse(g_by_unknown, place_by_unknown, count * states) @ half
     index = unknowns.index_of_lines
     first, second = np.broadcast_arrays(index[:, :, None], index[:, None, :])
     exists = (first >= 0) & (second >= 0)
