@@ -179,7 +179,7 @@ def _existing(name: PathLike, folders: Iterable[Path]) -> Path:
 
 
 def load_benchmark(source: PathLike | Benchmark, settings: Mapping[str, Any] | None = None) -> Benchmark:
-    """A built-in name, a TOML file or LIPS's `FILE.ini:SECTION`, with any `settings` (whose keys may be dotted) laid over it."""
+    """A built-in name, a TOML file or `FILE.ini:SECTION`, under any `settings`, whose keys may be dotted."""
     if isinstance(source, Benchmark):
         table, where, folders = source.model_dump(mode="json"), source.name, []
     else:

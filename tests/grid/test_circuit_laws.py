@@ -30,19 +30,18 @@ def test_noisy_predictions_get_lips_figures(shared, tmp_path, split):
     ohm, kirchhoff = lips["CHECK_OHM_LAW"], lips["CHECK_KCL"]
 
     assert [laws[name]["truth_violation"] for name in NAMES] == [0] * 4
-    for key, theirs, rel in ("violation", "violation_prop", 1e-9), ("mean_residual", "mae", 1e-5):
+    # One case in 8,000 lies within float32's rounding of the tolerance.
+    for key, theirs, rel in ("violation", "violation_prop", 2e-4), ("mean_residual", "mae", 1e-5):
         assert laws["ohm"][key] == pytest.approx((ohm[f"{theirs}_p_or"] + ohm[f"{theirs}_p_ex"]) / 2, rel=rel)
     for key, theirs in ("violation", "violation_proportion"), ("mean_residual", "mae"), ("weighted_error", "wmape"):
         assert laws["kirchhoff_active"][key] == pytest.approx(kirchhoff[f"{theirs}_active"], abs=5e-4)
 
     predicted = {name: np.load(folder / "predictions/noisy" / split / f"{name}.npz")["data"] for name in OUTPUTS}
     case = locum.Evidence(data.system, {}, predicted, data[ours])
-    # LIPS divides by zero voltages, so only ends that never have one compare.
-    usable = (ends(case, "v") != 0).all(axis=0)
-    deviations = np.array(lips["CURRENT_EQ"]["a_or_deviation"] + lips["CURRENT_EQ"]["a_ex_deviation"])
-    with np.errstate(all="ignore"):
-        found = abs(ends(case, "a") - implied_current_a(case)).mean(axis=0)
-    assert usable.sum() >= 10 and found[usable] == pytest.approx(deviations[usable], rel=1e-4)
+    # LIPS divides by machine epsilon in place of a zero voltage.
+    tiny = {name: np.where(predicted[name] == 0, 2**-52 / 3**0.5, predicted[name]) for name in ("v_or", "v_ex")}
+    found = abs(ends(case, "a") - implied_current_a(case._replace(predicted=predicted | tiny))).mean(axis=0)
+    assert found == pytest.approx(lips["CURRENT_EQ"]["a_or_deviation"] + lips["CURRENT_EQ"]["a_ex_deviation"], rel=1e-4)
     # LIPS counts the shunt on one side only; with that fault put back, the figure is LIPS's.
     gap = busbar_sums(case, ends(case, "q") - implied_power_mva(case).imag)
     (bus,), layout = np.flatnonzero(data.system.buses.shunt_mvar), data.system.layout

@@ -1,5 +1,6 @@
 import json
 
+import numpy as np
 import pytest
 
 import locum
@@ -46,12 +47,15 @@ def test_values_that_are_not_finite_earn_nothing_but_the_points_for_speed():
 
 def test_the_rules_are_chosen_by_option_or_by_benchmark(command, tmp_path):
     data = locum.generate("grid14-remedial", tmp_path / "data", rows=300, settings={"rules": "ml4physim-2024"})
-    theirs, ours = locum.score(data.folder, data), locum.score(data.folder, data, rules="locum")
+    for name in "test", "ood":
+        (tmp_path / "zeros" / name).mkdir(parents=True)
+        for output in data.benchmark.outputs:
+            np.save(tmp_path / "zeros" / name / output, 0 * data[name][output])
+    theirs, ours = locum.score(tmp_path / "zeros", data), locum.score(tmp_path / "zeros", data, rules="locum")
 
-    assert (ours["rules"], ours["score"]) == ("locum", 60)
-    # The truth itself breaks Joule's law on lines with charging, and the competition makes no allowance.
-    assert theirs["rules"] == "ml4physim-2024" and theirs["points"]["speed"] == 0
-    assert theirs["score"] == pytest.approx(competition_score(ours, 0), abs=0.005) and theirs["score"] < 60
+    assert (ours["rules"], ours["score"]) == ("locum", 0)
+    # Zeros obey six of the eight laws, and the competition pays for that.
+    assert (theirs["rules"], theirs["score"]) == ("ml4physim-2024", pytest.approx(60 * 0.34 * 6 / 8))
     assert "by ml4physim-2024" in command("score", data.folder, "--data", data.folder, "--rules", "ML4PhySim-2024")[1]
     with pytest.raises(LocumError, match="different rules"):
         locum.write_report([ours, theirs], tmp_path / "report.html")

@@ -64,7 +64,7 @@ class _Simulator:
     def make_part(self, split: str, rows: range, seed: int) -> Part:
         system, splits = self._benchmark.system, dict(self._benchmark.splits.items())
         rng = np.random.default_rng([seed, SPLITS.index(split), rows.start])
-        drawn = self._use_case.draw(system, splits[split].sampling, len(rows), rng)  # type: ignore[index]
+        drawn = self._use_case.draw(system, splits[split].sampling, len(rows), rng)
         inputs = self._checked(drawn, len(rows), "draw")
         task = Task({name: values.shape[1:] for name, values in inputs.items()}, {}, self._use_case.units, system)
         # Each part has its own solver and its own copy of the inputs, since parts are made on several threads.

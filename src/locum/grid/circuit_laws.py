@@ -26,6 +26,7 @@ def _busbars(case: Evidence) -> tuple[ndarray, int]:
     return np.where(is_closed(case), busbar, places - 1) + places * np.arange(len(busbar))[:, None], places
 
 
+@np.errstate(divide="ignore", invalid="ignore")
 def implied_current_a(case: Evidence) -> ndarray:
     """a = |S| / (√3 v)."""
     return 1000 * np.hypot(ends(case, "p"), ends(case, "q")) / (np.sqrt(3) * ends(case, "v"))

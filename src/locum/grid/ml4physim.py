@@ -7,7 +7,7 @@ from typing import Any
 
 from locum.benchmark import Benchmark
 from locum.contracts import Rules
-from locum.errors import LocumError, listed, missing_extra
+from locum.errors import LocumError, listed
 from locum.grid import laws
 from locum.scoring.grades import JUDGED
 
@@ -30,7 +30,10 @@ def competition_points(card: Mapping[str, Any], speed_up: float | None = None) -
     if speed_up is None:
         speed_up = card["speed"]["largest"]["speed_up"].get("lightsim2grid") if card["speed"] else 0.0
     if speed_up is None:
-        raise missing_extra(f"Under {NAME}, speed is measured against lightsim2grid, which", "lightsim")
+        raise LocumError(
+            f"{NAME} takes the speed-up on lightsim2grid, which was not timed. "
+            "Install the 'lightsim' extra and use a grid with one slack, or score with --rules locum."
+        )
     speed = 1 - math.exp(-((speed_up / SPEED_SCALE) ** SPEED_SHAPE))
     splits = card["splits"]
     return {name: 30 * _split_score(splits[name]) if name in splits else 0.0 for name in JUDGED} | {"speed": 40 * speed}

@@ -73,6 +73,8 @@ class GridSimulator:
         notes = [LEAKY_INPUTS] * is_leaky + [self._points.note] * (series is not None) + list(network.notes)
         if self._held:
             notes.append(f"Not among the inputs, and so the same in every row: {listed(self._held)}.")
+        if _hides_topology(benchmark):
+            notes.append("The topology varies in ways that the inputs do not show, so even `exact` is not exact.")
         rows_of_table = [] if series is None or not system.series else series.values.values()
         scenarios = dict(zip(series.scenarios, series.starts.tolist(), strict=False)) if series else {}
         provenance = {
@@ -139,6 +141,13 @@ class GridSimulator:
         if self._benchmark.system.production == "solved":
             made["prod_p"] = np.where(flow.converged[:, None], flow["prod_p"], inputs["prod_p"])
         return {name: made[name].copy() if name in inputs else made[name] for name in self.origin.variables}
+
+
+def _hides_topology(benchmark: Benchmark) -> bool:
+    layers = [benchmark.system.reference, *(split.sampling for split in benchmark.splits.values())]
+    return "topo_vect" not in benchmark.inputs and any(
+        layer.do_nothing < 1 and (layer.split_share or "line_status" not in benchmark.inputs) for layer in layers
+    )
 
 
 def _splitter(network: Network, system: System, layer: Actions) -> BusSplitter:

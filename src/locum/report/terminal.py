@@ -9,7 +9,7 @@ from rich.text import Text
 
 from locum.report.comparison import Cell, ranked, sections
 from locum.report.verdict import pace, verdict
-from locum.report.words import SHAPES
+from locum.report.words import SHAPES, score_label
 from locum.scoring.grades import ACCEPTABLE, GREAT, UNACCEPTABLE
 from locum.scoring.scorecard import Scorecard
 
@@ -27,7 +27,7 @@ def print_scorecards(cards: Sequence[Scorecard], console: Console | None = None)
     for card in cards:
         table.add_column(Text(card["model"]["name"]), justify="right", overflow="fold")
     table.add_row("Given", *(card["model"]["given"] for card in cards))
-    table.add_row("Score of 100", *(f"{card['score']:.1f}" for card in cards), style="bold")
+    table.add_row(Text(score_label(cards[0])), *(f"{card['score']:.1f}" for card in cards), style="bold")
     parts = sections(cards)
     for section in parts:
         table.add_row(Text(section.title, "bold"))

@@ -70,7 +70,7 @@ def pace(cards: Sequence[Scorecard]) -> str:
     ratios = {
         card["model"]["name"]: card["speed"]["largest"]["speed_up"][EXACT]
         for card in cards
-        if card["speed"] and card["model"]["name"] != EXACT
+        if card["speed"] and EXACT in card["speed"]["largest"]["speed_up"] and card["model"]["name"] != EXACT
     }
     slower = [f"{figure(1 / ratio)} times as fast as {name}" for name, ratio in ratios.items() if ratio < 1]
     faster = [f"{name} is {figure(ratio)} times" for name, ratio in ratios.items() if ratio >= 1]

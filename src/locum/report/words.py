@@ -1,6 +1,8 @@
 """How names, numbers and grades are written, in the terminal and on the page alike."""
 
+from locum.benchmark import OUR_RULES
 from locum.scoring.grades import ACCEPTABLE, GREAT, NOT_EVALUATED, UNACCEPTABLE
+from locum.scoring.scorecard import Scorecard
 
 SHAPES = {GREAT: "●", ACCEPTABLE: "▲", UNACCEPTABLE: "✕", NOT_EVALUATED: "–"}
 SPLIT_NAMES = {"train": "Training", "val": "Validation", "test": "Test", "ood": "Out of distribution"}
@@ -28,6 +30,11 @@ def formatted(value: float | None, measure: str, unit: str = "") -> str:
 def duration(seconds: float) -> str:
     factor, unit = (1e6, "µs") if seconds < 1e-3 else (1e3, "ms") if seconds < 1 else (1, "s")
     return f"{figure(factor * seconds)} {unit}"
+
+
+def score_label(card: Scorecard) -> str:
+    rules = card.get("rules", OUR_RULES)
+    return "Score of 100" + f", by {rules}" * (rules != OUR_RULES)
 
 
 def joined(names: list[str]) -> str:

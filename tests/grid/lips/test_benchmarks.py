@@ -96,6 +96,11 @@ def test_injections_that_are_no_inputs_do_not_vary(ini, tmp_path):
     assert (data.benchmark.laws["global_balance"].tolerance, data.benchmark.industrial_batch) == (0.5, 7)
 
 
+def test_a_topology_that_is_no_input_is_pointed_out(ini, tmp_path):
+    data = locum.generate(f"{ini}:Splits", tmp_path / "data", rows=10, settings={"inputs": ["load_p", "line_status"]})
+    assert "`exact` is not exact" in data.manifest.notes[-1]
+
+
 def test_a_scenario_that_two_splits_match_goes_to_one(ini):
     patterns = locum.load_benchmark(f"{ini}:Active").system.scenarios
     owners = [[split for split in patterns if re.fullmatch(patterns[split], f"{k}_wk")] for k in range(5)]

@@ -65,7 +65,7 @@ class Model(Keys):
 def translate_model(values: dict[str, Any], where: str) -> Translation:
     model = validated(Model, _beyond(values, AS_WE_DO), where)
     is_leapnet, rates = model.sizes_main is not None, model.optimizer.params
-    table = {ours: getattr(model, theirs) for theirs, ours in RENAMED.items()} | {
+    table: dict[str, Any] = {ours: getattr(model, theirs) for theirs, ours in RENAMED.items()} | {
         "decoder": [] if is_leapnet else None,  # LIPS's heads follow the leaps at once
         "activation": ACTIVATIONS.get(model.activation.lower().replace("_", "")),
         "loss": LOSSES.get(model.loss.name.lower().replace("_", "")),
