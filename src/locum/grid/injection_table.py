@@ -15,6 +15,7 @@ from locum.spreadsheet import numbers, read_table, where
 _LABEL = re.compile(
     r"(time|date)?( ?(time|stamp|step))*|hour|t|label|name|scenario|snapshot|index|unnamed.*|column \d+"
 )
+_TOTAL = re.compile(r"(grand |sub)?(total|sum|mean|average)s?")
 _UNIT = re.compile(r"(.*?)[\s_]*[\[(]?(?<![a-z])(mw|kw|mvar|kvar|kv|pu)[\])]?\s*", re.IGNORECASE)
 _UNITS = {
     "mw": ("p", 1.0),
@@ -33,6 +34,11 @@ Target = tuple[str, int]  # an input, and an element's column in it
 def simplified(name: object) -> str:
     """Letter case and the choice of separator do not tell names apart."""
     return re.sub(r"[\s_:./]+", " ", str(name)).strip().casefold()
+
+
+def _is_remarks(cells: Any) -> bool:
+    """A column with no number in it cannot be a misspelt injection."""
+    return not any(re.fullmatch(r"[-+\d.,\seE]+", str(cell)) for cell in cells.dropna())
 
 
 class InjectionTable:
@@ -60,6 +66,8 @@ class InjectionTable:
             ):
                 labels.append(table[header].astype(str))
                 continue
+            if not targets and _is_remarks(table[header]):
+                continue
             target = self._only(header, targets, columns)
             columns[target] = self._values(table, header, target, scale)
         if not columns or not len(table):
@@ -73,6 +81,8 @@ class InjectionTable:
             else ([str(k)] for k in (table.index if is_frame else range(1, len(table) + 1)))
         )
         self.labels = [" ".join(row) for row in rows]
+        if _TOTAL.fullmatch(simplified(self.labels[-1])):
+            raise LocumError(f"{where(table, table.index[-1])} looks like a total, not a time step. Remove it.")
         self._given = {
             name: (own, np.stack([columns[name, column] for column in own], axis=1))
             for name in self._base

@@ -46,6 +46,7 @@ def test_a_violation_of_the_base_case_is_listed_again_only_where_it_worsens(grid
         "6-8\n1-2,2-4\ngen_2\n",
         "\ufeff# winter\r\n\r\n 8-6 ;\r\n1-2; 2-4\r\nGEN 2\r\n",
         'Outages of March,\nLine 1,Line 2\n"6-8",\n1-2,2-4\n,\ngen_2,\n',
+        "Remarks,Outage,Outage 2\nchecked,6-8\n,1-2,2-4\nnew,gen_2\n",
         "contingency\n6-8\n1-2 + 2-4\ngen_2",
     ],
 )
@@ -68,7 +69,7 @@ def test_a_list_may_name_its_cases_and_an_unknown_line_is_cited(grids, tmp_path)
 @pytest.mark.parametrize(
     "text",
     [
-        "time,load_8,load_8_q,gen_2,gen_2_v\nnight,10,5,40,135\nnoon,60,30,70,137.7\n",
+        "time,load_8,load_8_q,gen_2,gen_2_v,Remarks\nnight,10,5,40,135,calm\nnoon,60,30,70,137.7,\n",
         "Forecast;;;;\n\nTIME;load_q:load_8;P Gen 2;gen_2 (pu);LOAD_8 "
         "[kW]\nnight;5;40,0;1;10000\n;;;;\nnoon;30;70;1,02;60000\n",
     ],
@@ -91,6 +92,7 @@ def test_injections_are_matched_by_name_and_unit(grids, tmp_path, text):
     [
         ("load_8,load_88\n1,2\n", "Unknown column 'load_88'"),
         ("load_8,load_7\n1,2\n3,oops\n", "line 3"),
+        ("time,load_8\nnoon,1\nTotal,1\n", "line 3 looks like a total"),
         ("load_8,load_8_p\n1,2\n", "what an earlier column sets"),
         ("load_8,gen_2_v\n1,1.02\n", "1.02 kV on a 135 kV bus"),
     ],

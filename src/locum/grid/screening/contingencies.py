@@ -118,27 +118,28 @@ def _read_list(path: Path, is_name: Callable[[str], bool]) -> list[tuple[str, st
             if not re.match(r"#|sep=", line.strip())
         ]
     rows = [(number, cells) for number, cells in rows if any(cells)]
-    labels: list[int] = []
+    label, outages = None, None  # the places of their columns, where a header tells them from the others
     for k, (_, cells) in enumerate(rows[:10]):
         words = [simplified(cell) for cell in cells]
-        if all(_LABEL_HEADER.fullmatch(word) or _ELEMENT_HEADER.fullmatch(word) for word in words) and not any(
-            map(is_name, cells)
-        ):
-            has_elements = any(_ELEMENT_HEADER.fullmatch(word) for word in words)
-            rows, labels = (
-                rows[k + 1 :],
-                [place for place, word in enumerate(words) if word and has_elements and _LABEL_HEADER.fullmatch(word)],
-            )
+        places = [place for place, word in enumerate(words) if _ELEMENT_HEADER.fullmatch(word)]
+        if (places or all(map(_LABEL_HEADER.fullmatch, words))) and not any(map(is_name, cells)):
+            rows = rows[k + 1 :]
+            if places and len(places) < sum(map(bool, words)):
+                label = next(
+                    (place for place, word in enumerate(words) if word and _LABEL_HEADER.fullmatch(word)), None
+                )
+                outages = [*places, *range(len(words), len(words) + MOST_OUTAGES)]
             break
-    if not rows:
+    entries = []
+    for number, cells in rows:
+        names = [cell for place, cell in enumerate(cells) if cell and (outages is None or place in outages)]
+        if not names:
+            raise LocumError(f"{path}, line {number} names no line or generator. Complete it, or remove it.")
+        entries.append(
+            (f"{path}, line {number}: ", cells[label] if label is not None and label < len(cells) else "", names)
+        )
+    if not entries:
         raise LocumError(
             f"{path} lists no contingency. Give one a row, as the names of the lines or generators that are out."
         )
-    return [
-        (
-            f"{path}, line {number}: ",
-            next((cells[place] for place in labels if place < len(cells)), ""),
-            [cell for place, cell in enumerate(cells) if cell and place not in labels],
-        )
-        for number, cells in rows
-    ]
+    return entries
