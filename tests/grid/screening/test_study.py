@@ -46,7 +46,7 @@ def test_a_violation_of_the_base_case_is_listed_again_only_where_it_worsens(grid
         "6-8\n1-2,2-4\ngen_2\n",
         "\ufeff# winter\r\n\r\n 8-6 ;\r\n1-2; 2-4\r\nGEN 2\r\n",
         'Outages of March,\nLine 1,Line 2\n"6-8",\n1-2,2-4\n,\ngen_2,\n',
-        "Remarks,Outage,Outage 2\nchecked,6-8\n,1-2,2-4\nnew,gen_2\n",
+        "Remarks,Outage,Outage 2\nchecked; fine,6-8\n,1-2,2-4\nnew,gen_2\n",
         "contingency\n6-8\n1-2 + 2-4\ngen_2",
     ],
 )

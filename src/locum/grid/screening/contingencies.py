@@ -1,5 +1,6 @@
 """The outages that a study tries. Elements are numbered lines first, then generators."""
 
+import csv
 import math
 import os
 import re
@@ -17,7 +18,7 @@ from locum.settings import read_text
 from locum.spreadsheet import read_table
 
 BASE_CASE, MOST_OUTAGES = "base case", 64
-_CELL = re.compile(r'\s*(?:"([^"]*)"|([^,;\t]*))\s*(?:[,;\t]|$)')
+_JOINERS = re.compile(r"[+,;\t]")
 _LABEL_HEADER = re.compile(r"(contingency|case)?( ?(name|id|label|description|comment))?")
 _ELEMENT_HEADER = re.compile(r"(line|branch|branche|element|outage|generator|gen|contingencie)s?( name)? ?\d*")
 Listed = PathLike | Iterable[str | Sequence[str]]
@@ -78,8 +79,8 @@ class Contingencies:
 
         def find(name: str, where: str) -> list[int]:
             found = exact.get(name) or exact.get(simplified(name)) or exact.get(f"{name} reversed")
-            if not found and "+" in name:
-                return [number for part in name.split("+") for number in find(part.strip(), where)]
+            if not found and _JOINERS.search(name):
+                return [number for part in _JOINERS.split(name) if part.strip() for number in find(part.strip(), where)]
             if not found:
                 raise LocumError(f"{where}{unknown('line or generator', name, self.names)}")
             if len(found) > 1:
@@ -111,12 +112,12 @@ def _read_list(path: Path, is_name: Callable[[str], bool]) -> list[tuple[str, st
             for number, cells in rows
         ]
     else:
-        lines = enumerate(read_text(path).splitlines(), start=1)
-        rows = [
-            (k, [(a or b).strip() for a, b in _CELL.findall(line)])
-            for k, line in lines
-            if not re.match(r"#|sep=", line.strip())
-        ]
+        lines = ["" if re.match(r"#|sep=", line.strip()) else line for line in read_text(path).splitlines()]
+        reader = csv.reader(lines, delimiter=max(",;\t", key="".join(lines).count), skipinitialspace=True)
+        try:
+            rows = [(reader.line_num, [cell.strip() for cell in cells]) for cells in reader]
+        except csv.Error as error:
+            raise LocumError(f"{path}, line {reader.line_num}: {error}. Check its quotes.") from error
     rows = [(number, cells) for number, cells in rows if any(cells)]
     label, outages = None, None  # the places of their columns, where a header tells them from the others
     for k, (_, cells) in enumerate(rows[:10]):
