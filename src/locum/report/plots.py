@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from matplotlib.ticker import FuncFormatter, NullFormatter
+from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
 
 from locum.contracts import Plot
 from locum.models.catalogue import EXACT
@@ -35,6 +35,7 @@ class _Headline:
         axis.set_label_text(prefix + self.label)
         axis.set_major_formatter(FuncFormatter(lambda value, _: formatted(value, self.rule["metric"], self.unit)))
         axis.set_minor_formatter(NullFormatter())
+        axis.set_major_locator(LogLocator(numticks=5))
 
     def shade(self, span: Any) -> None:
         for grade, colour in ("acceptable", "#fbf3dc"), ("great", "#e3f3ec"):
