@@ -1,6 +1,7 @@
 """An epoch of `fc` beside a plain DataLoader loop on the same network and rows: python benchmarks/training.py
 
-Both train on every row and then validate. The first epoch, which warms up, is left out.
+Both train on every row and then validate. They take turns, so a busy spell slows both alike, and each one's best
+epoch after a warm-up counts.
 """
 
 import tempfile
@@ -14,7 +15,7 @@ from torch.utils.data import DataLoader, TensorDataset
 
 import locum
 
-ROWS, EPOCHS, LIPS_BATCH = 40_000, 5, 128
+ROWS, EPOCHS, TURNS, LIPS_BATCH = 40_000, 3, 3, 128
 
 
 def plain_epochs(model: Any, data: Any, batch_size: int) -> list[float]:
@@ -35,18 +36,20 @@ def plain_epochs(model: Any, data: Any, batch_size: int) -> list[float]:
     return ends
 
 
+def microseconds_a_row(data: Any, settings: dict[str, int]) -> tuple[int, float, float]:
+    """The batch size, and the best epoch of the plain loop and of ours."""
+    model = locum.train("fc", data, settings={"epochs": EPOCHS, **settings}).model
+    size = model.settings.batch_size
+    ends = plain_epochs(model, data, size), model.history["seconds"]
+    return size, *np.diff(ends).min(axis=1) / ROWS * 1e6
+
+
 if __name__ == "__main__":
-    print("| Batch | Plain loop, µs a row | locum |\n|---|---|---|")
-    times = []
     with tempfile.TemporaryDirectory() as folder:
         data = locum.generate("grid14-remedial", folder, rows=ROWS)
-        for settings in {"batch_size": LIPS_BATCH}, {}:
-            model = locum.train("fc", data, settings={"epochs": EPOCHS, **settings}).model
-            size = model.settings.batch_size
-            theirs, ours = (
-                np.median(np.diff(ends)) / ROWS * 1e6
-                for ends in (plain_epochs(model, data, size), model.history["seconds"])
-            )
-            print(f"| {size} | {theirs:.1f} | {ours:.1f} |", flush=True)
-            times.append((theirs, ours))
-    print(f"\nBy default, locum is {times[0][0] / times[1][1]:.2f} times as fast as the plain loop at LIPS's batch.")
+        turns = [[microseconds_a_row(data, own) for own in ({"batch_size": LIPS_BATCH}, {})] for _ in range(TURNS)]
+    at_lips, by_default = np.min(turns, axis=0)
+    print("| Batch | Plain loop, µs a row | locum |\n|---|---|---|")
+    for size, theirs, ours in at_lips, by_default:
+        print(f"| {size:.0f} | {theirs:.1f} | {ours:.1f} |")
+    print(f"\nBy default, locum is {at_lips[1] / by_default[2]:.2f} times as fast as the plain loop at LIPS's batch.")

@@ -13,7 +13,7 @@ def is_plain_stack(network: nn.Module) -> bool:
     return (
         type(network) is nn.Sequential
         and kinds == alternating
-        and all(layer.bias is not None for layer in network[::2])
+        and all(layer.bias is not None for layer in network.children() if isinstance(layer, nn.Linear))
         and all(parameter.requires_grad for parameter in network.parameters())
     )
 

@@ -60,6 +60,12 @@ class Messages(nn.Module):
 class Rounds(nn.Module):
     """Powers are in typical flows, and potentials in typical angles. Rows are the last axis throughout."""
 
+    kv: Tensor
+    flow: Tensor
+    drawn: Tensor
+    holds: Tensor
+    deviation: Tensor
+
     def __init__(
         self, wiring: Wiring, scales: Mapping[str, ndarray], outputs: list[str], settings: GraphSettings
     ) -> None:
@@ -126,12 +132,15 @@ class Rounds(nn.Module):
         # The last step's own flows take up the excess: this is the projection onto power balance.
         p, q = p + carried(phase_step), q + carried(step)
         v = at_ends(kv * (1 + angle * (magnitude - level))).clamp(min=1e-6)
+        return self._columns(p, q, v, angle * at_ends(phase), closed)
+
+    def _columns(self, p: Tensor, q: Tensor, v: Tensor, radians: Tensor, closed: Tensor) -> Tensor:
+        """The benchmark's outputs side by side, scaled as the targets are."""
         found = {"p": self.mva * p, "q": self.mva * q, "v": v}
         found["a"] = (p * p + q * q + 1e-12).sqrt() / v * (1000 * self.mva / math.sqrt(3))
         if any(name.startswith("theta") for name in self.outputs):
-            phases = at_ends(phase)
-            relative = phases - phases.flatten(0, 1)[int(self.reference_end)]
-            found["theta"] = torch.rad2deg(angle * relative) + self.reference_degrees
+            relative = radians - radians.flatten(0, 1)[int(self.reference_end)]
+            found["theta"] = torch.rad2deg(relative) + self.reference_degrees
         columns = [found[name[:-3]][int(name.endswith("ex"))] for name in self.outputs]
         return (torch.stack(columns) * closed).flatten(0, 1).T / self.deviation
 
