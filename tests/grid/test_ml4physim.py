@@ -40,9 +40,10 @@ def test_the_organisers_worked_examples_are_reproduced(shared):
             assert competition_score({"splits": {"test": test, "ood": ood}}, float(speed_up)) == pytest.approx(expected)
 
 
-def test_values_that_are_not_finite_earn_nothing_but_the_points_for_speed():
+def test_values_that_are_not_finite_earn_nothing():
     lost = split({f"{name}_{end}": None for name in ACCURACY for end in ("or", "ex")}, dict.fromkeys(LAWS, 100))
-    assert competition_score({"splits": {"test": lost, "ood": lost}}, 5) == pytest.approx(4)
+    lost["not_finite"] = 1
+    assert competition_score({"splits": {"test": lost, "ood": lost}}, 5) == 0
 
 
 def test_the_rules_are_chosen_by_option_or_by_benchmark(command, tmp_path):

@@ -180,5 +180,5 @@ def _scores(trial: Trial) -> dict[str, Any]:
         "score": card["score"],
         "training_seconds": card["model"]["training"].get("seconds"),
         "seconds_per_row": card["speed"]["largest"]["seconds_per_row"],
-        "speed_up": card["speed"]["largest"]["speed_up"]["exact"],
+        "speed_up": card["speed"]["largest"]["speed_up"].get("exact"),
     }

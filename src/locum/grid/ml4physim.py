@@ -34,8 +34,9 @@ def competition_points(card: Mapping[str, Any], speed_up: float | None = None) -
             f"{NAME} takes the speed-up on lightsim2grid, which was not timed. "
             "Install the 'lightsim' extra and use a grid with one slack, or score with --rules locum."
         )
-    speed = 1 - math.exp(-((speed_up / SPEED_SCALE) ** SPEED_SHAPE))
     splits = card["splits"]
+    is_finite = not any(split.get("not_finite") for split in splits.values())
+    speed = is_finite * (1 - math.exp(-((speed_up / SPEED_SCALE) ** SPEED_SHAPE)))
     return {name: 30 * _split_score(splits[name]) if name in splits else 0.0 for name in JUDGED} | {"speed": 40 * speed}
 
 
