@@ -70,7 +70,7 @@ def _usual_kv(wiring: Wiring, graph: Graphs, prod_v: ndarray, a: ndarray | None,
     else:
         at, known = sparse.vstack([origin, end], format="csr"), _mean(v, closed).ravel()
     current = np.ones((2, len(wiring.origin))) if a is None else _rms(a, closed).clip(1e-9)
-    trust = 1e-2 * graph.closed.any(axis=0)
+    trust = np.where(graph.closed.any(axis=0), 1e-2, 0)
     equations = sparse.vstack([at[np.flatnonzero(known > 0)], (end - origin) * trust[:, None]])
     logarithms = np.concatenate([np.log(known[known > 0]), trust * np.log(current[0] / current[1])])
     return np.exp(lsqr(equations, logarithms, atol=1e-12, btol=1e-12, iter_lim=20 * wiring.substations)[0])

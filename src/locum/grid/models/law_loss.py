@@ -29,11 +29,13 @@ class LawLoss(nn.Module):
         if not isinstance(dataset.system, Network):
             raise LocumError(f"LawLoss has the laws of power grids, and {dataset.folder} holds no grid.")
         rules, is_solved = dataset.benchmark.laws, dataset.benchmark.system.production == "solved"
-        names = rules if laws is None else [laws] if isinstance(laws, str) else laws
+        known = [name for name in LAWS if hasattr(self, f"_{name}")]
+        own_laws = [name for name in rules if name in known]
+        names = own_laws if laws is None else [laws] if isinstance(laws, str) else laws
         self.weights = dict(laws) if isinstance(laws, Mapping) else dict.fromkeys(names, 1.0)
         for name in self.weights:
-            if name not in LAWS:
-                raise unknown("law", name, LAWS)
+            if name not in known:
+                raise unknown("law", name, known)
         own = {name: rule.tolerance for name, rule in rules.items() if rule.tolerance is not None}
         self.tolerances = {name: own.get(name, LAWS[name].tolerance) for name in self.weights}
         self._describe(dataset.system, is_solved)
