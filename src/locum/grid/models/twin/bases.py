@@ -35,10 +35,11 @@ def _median_by(group: ndarray, values: ndarray, groups: int) -> ndarray:
 
 @np.errstate(divide="ignore", invalid="ignore")
 def turns_ratio(measured: ndarray) -> ndarray:
-    """Per line, the origin's voltage over the end's at no load, as the currents show it, or else the voltages."""
+    """Per line, the origin's voltage over the end's at no load, roughly. Charging can mislead the currents."""
     origin, end = measured[:, :, A, 0], measured[:, :, A, 1]
     by_current = median(np.where((origin >= median(origin)) & (origin * end > 0), end / origin, np.nan))
-    return np.where(np.isnan(by_current), median(measured[:, :, V, 0] / measured[:, :, V, 1]), by_current)
+    by_voltage = median(measured[:, :, V, 0] / measured[:, :, V, 1])
+    return np.where(np.isnan(by_voltage), by_current, by_voltage)
 
 
 def read_bases(wiring: Wiring, rows: Rows, measured: ndarray, vm_pu: ndarray) -> Bases:

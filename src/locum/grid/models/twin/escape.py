@@ -14,7 +14,7 @@ from locum.grid.models.twin.unknowns import CHARGING, LOSS_ANGLE
 SUSPECT = 1.6  # a column's median error, over the noise
 PATIENCE = 3  # lines in a row for which nothing helps
 MOST_ATTEMPTS = 20
-GUIDED_STEPS, FREE_STEPS = 3, 8
+GUIDED_STEPS, FREE_STEPS = 5, 8
 GUIDE_TEMPERATURE = 0.5  # low, so that one column can pull against the prior
 
 
@@ -40,24 +40,33 @@ def escape(descent: Descent, trial: Trial) -> Trial:
 
 
 def _other_starts(descent: Descent, trial: Trial, line: int, side: int) -> Iterator[ndarray]:
-    unknowns = descent.misfit.unknowns
-    if descent.misfit.is_used[:, line, A].any():
-        for sides in [side], [0, 1], [], [1 - side]:
-            yield _reversed_reactive_power(descent, trial, line, sides)
-    capacitor, index = trial.vector.copy(), unknowns.index_of_lines[line, LOSS_ANGLE]
+    misfit = descent.misfit
+    if misfit.is_used[:, line, A].any():
+        outputs = np.where(misfit.is_used[:, line, None, A], trial.outputs[:, line], np.nan)
+        active, reactive = outputs[:, P], outputs[:, Q]  # (rows, 2 ends)
+        apparent = misfit.measured[:, line, A] * outputs[:, V]
+        yield _guided(descent, trial, line, reactive + _best_offset(apparent, active, reactive))
+        usual, size = median(reactive), np.sqrt(median(apparent**2 - active**2).clip(0))
+        for sides in [side], [0, 1], [1 - side]:
+            sign = np.where(np.isin([0, 1], sides), -1, 1)
+            yield _guided(descent, trial, line, reactive - usual + sign * np.copysign(size, usual))
+    capacitor, index = trial.vector.copy(), misfit.unknowns.index_of_lines[line, LOSS_ANGLE]
     capacitor[index] = abs(np.pi - capacitor[index])
     yield capacitor
 
 
-def _reversed_reactive_power(descent: Descent, trial: Trial, line: int, sides: list[int]) -> ndarray:
-    """Fit as if reactive power had been measured at these ends, with the opposite mean, in place of the current."""
+def _best_offset(apparent: ndarray, active: ndarray, reactive: ndarray) -> ndarray:
+    """Per end, what a scan would add to the reactive power. How a current varies from row to row hints at the sign."""
+    offsets = np.linspace(-1.5, 1.5, 601)[:, None] * median(apparent + abs(reactive))
+    error = median(abs(np.hypot(active[:, None], reactive[:, None] + offsets) - apparent[:, None]))
+    return offsets[np.nan_to_num(error).argmin(axis=0), [0, 1]]
+
+
+def _guided(descent: Descent, trial: Trial, line: int, reactive: ndarray) -> ndarray:
+    """Fit as if this reactive power had been measured on the line, in place of its currents."""
     misfit, prior = descent.misfit, descent.prior
     measured, unknowns = misfit.measured.copy(), misfit.unknowns
-    reactive = np.where(misfit.is_used[:, line, A], trial.outputs[:, line, Q], np.nan)
-    apparent, active = measured[:, line, A] * trial.outputs[:, line, V], trial.outputs[:, line, P]
-    usual, size = median(reactive), np.sqrt(median(apparent**2 - active**2).clip(0))
-    measured[:, line, A] = np.nan
-    measured[:, line, Q] = reactive - usual + np.copysign(size, usual) * np.where(np.isin([0, 1], sides), -1, 1)
+    measured[:, line, A], measured[:, line, Q] = np.nan, reactive
     is_own = (unknowns.owner == line) & (unknowns.kind == CHARGING)
     guide = Descent(
         Misfit(unknowns, misfit.rows, measured, max(misfit.least_noise, 0.01)),
