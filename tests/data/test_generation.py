@@ -115,3 +115,10 @@ def test_a_later_format_asks_for_an_upgrade(copied):
     manifest.write_text(manifest.read_text().replace('"format": 1', '"format": 2'))
     with pytest.raises(LocumError, match="Upgrade locum"):
         locum.open_dataset(copied)
+
+
+def test_reused_rows_do_not_keep_the_model_settings_of_an_earlier_run(tmp_path):
+    short = locum.generate("grid14-risk", tmp_path, rows=100, settings={"model_settings.fc.epochs": 2})
+    again = locum.generate("grid14-risk", tmp_path, rows=100)
+    assert short.benchmark.model_settings["fc"] == {"epochs": 2} and "fc" not in again.benchmark.model_settings
+    assert (again.id, again.manifest.splits) == (short.id, short.manifest.splits)

@@ -54,6 +54,8 @@ def generate(
                 for name, size in sizes.items()
             }
             manifest.model_copy(update={"complete": True, "splits": splits}).write(folder)
+        elif (stored := Manifest.read(folder)).benchmark != manifest.benchmark:  # only in the models and their settings
+            stored.model_copy(update={"benchmark": manifest.benchmark}).write(folder)
         shutil.rmtree(folder / MARKS, ignore_errors=True)
     return Dataset(folder)
 

@@ -18,7 +18,7 @@ from locum.models.trained import Trained, digest, examples_of, train
 from locum.scoring.grades import JUDGED
 from locum.scoring.scorecard import Scorecard, open_scorecard
 from locum.scoring.scorer import score
-from locum.scoring.timing import LARGEST_BATCH_BYTES, _Clock
+from locum.scoring.timing import LARGEST_BATCH_BYTES, Clock
 
 TIMING, FORMAT = "timing", 1
 
@@ -111,7 +111,7 @@ class Trial:
             if not self.model.is_kept(path):
                 if clock is None:
                     pool = next(split.batches({name: split.files[name] for name in self.data.benchmark.inputs}))
-                    clock, model, exact = _Clock(pool, self.data), self.trained(), train(EXACT, self.data)
+                    clock, model, exact = Clock(pool, self.data), self.trained(), train(EXACT, self.data)
                 own = clock.time(model, batch)
                 baseline = own if self.model.kind is type(exact.model) else clock.time(exact, batch)
                 write_record(path, TIMING, FORMAT, {"own": own, EXACT: baseline})

@@ -28,7 +28,7 @@ def measure_speed(trained: Trained, data: Dataset, split: Split) -> dict[str, An
     industrial = min(data.benchmark.industrial_batch, 2 * most)
     largest = max(industrial, min(split.solved_rows, most))
     pool = next(split.batches({name: split.files[name] for name in data.benchmark.inputs}, largest))
-    clock = _Clock(pool, data)
+    clock = Clock(pool, data)
     is_exact = trained.name == EXACT and not trained.settings and trained.device == "cpu" and _is_ours(trained, data)
     exact = trained if is_exact else train(EXACT, data) if EXACT in data.use_case.models else None
     others = other_baselines(data, pool)
@@ -44,7 +44,7 @@ def measure_speed(trained: Trained, data: Dataset, split: Split) -> dict[str, An
 
 def other_baselines(data: Dataset, pool: Fields) -> dict[str, dict[str, Any]]:
     """Peers, timed on these inputs, and the stated time of an exact solver that we cannot run."""
-    clock, stated = _Clock(pool, data), data.use_case.stated_seconds(data.system)
+    clock, stated = Clock(pool, data), data.use_case.stated_seconds(data.system)
     peers = {name: clock.time(peer, PEER_ROWS) for name, peer in data.use_case.peers(data.system).items()}
     return ({EXACT: {"seconds_per_row": stated, "stated": True}} if stated else {}) | peers
 
@@ -55,7 +55,7 @@ def _is_ours(trained: Trained, data: Dataset) -> bool:
     return f"{kind.__module__}:{kind.__qualname__}" == data.use_case.models.get(EXACT)
 
 
-class _Clock:
+class Clock:
     def __init__(self, pool: Fields, data: Dataset) -> None:
         self._pool, self._shapes, self._rng = pool, output_shapes(data), np.random.default_rng(0)
         self._passes = 0
