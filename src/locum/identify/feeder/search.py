@@ -177,8 +177,8 @@ class TreeFit:
             chain: list[ndarray] = [np.flatnonzero(depth == count)]
             while len(chain) < count:
                 chain.append(earlier[chain[-1]])
-            new = np.column_stack(chain)
-            old, a, b = gone[new], new[:, :, None], new[:, None, :]
+            new: ndarray = np.column_stack(chain)
+            old, a, b = np.take(gone, new), new[:, :, None], new[:, None, :]
             taken = effect[new].conj()
             schur = with_new(self._weight, a, b) * with_new(self._gram, a, b)
             schur += (self.scorer.prior + 1e-13 * abs(schur)) * np.eye(count) - cross[new] @ taken.mT

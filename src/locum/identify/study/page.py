@@ -47,7 +47,11 @@ def _sweep_figure(runs: pd.DataFrame, sweep: str, paper: dict[str, tuple[float, 
     panels = figure.subplots(1, 2 + bool(paper), sharex=True)
     means = runs.groupby(["method", sweep])[["ntve", "mse"]].mean()
     for k, method in enumerate(PLOTTED):
-        style = {"color": "black" if not k else COLOURS[(k - 1) % 7], "marker": MARKERS[(k + 4 * (k // 8)) % 7], "markersize": 4}
+        style = {
+            "color": "black" if not k else COLOURS[(k - 1) % 7],
+            "marker": MARKERS[(k + 4 * (k // 8)) % 7],
+            "markersize": 4,
+        }
         if method in means.index and means.loc[method].notna().any(axis=None):
             for axes, metric in zip(panels, ("ntve", "mse"), strict=False):
                 axes.plot(means.loc[method, metric], label=method if metric == "ntve" else None, **style)
