@@ -21,7 +21,7 @@ $(BIN)/python:
 	$(PYTHON) -m venv .venv
 
 .venv/.for-use: pyproject.toml constraints.txt | $(BIN)/python
-	$(INSTALL) torch==2.13.0 --editable ".[all]"
+	$(INSTALL) torch==2.13.0 --editable ".[torch,lightsim]"
 	touch $@
 
 .venv/.for-development: .venv/.for-use
