@@ -1,3 +1,4 @@
+import os
 import sys
 from functools import cache
 from pathlib import Path
@@ -8,6 +9,7 @@ from hypothesis import settings
 import locum
 from locum.cli import main
 
+os.environ.setdefault("OMP_NUM_THREADS", "1")  # torch's threads spin against each other on a busy machine
 settings.register_profile("quick", derandomize=True, deadline=None, database=None, max_examples=40)
 settings.load_profile("quick")
 

@@ -58,6 +58,7 @@ def _cells(row: Mapping[str, Any]) -> dict[str, str]:
         cells["Error"] = f"{METRIC_NAMES[row['metric']]} of {row['variable']}"
     for name in (name for name in MEASURES if name in row):
         mean, deviation = row[name], row[f"{name}_deviation"]
+        deviation *= deviation > 1e-12 * abs(mean)  # equal values leave a trace of rounding
         factor, unit = _unit(name, row)
         spread = f" ± {figure(float(f'{factor * deviation:.2g}'))}" if math.isfinite(deviation) else ""
         cells[MEASURES[name]] = f"{figure(factor * mean)}{spread}{unit}" if math.isfinite(mean) else "–"
