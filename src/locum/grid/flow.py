@@ -3,8 +3,9 @@
 from collections.abc import Iterator, Mapping
 from enum import IntEnum
 
-import numpy as np
 from numpy import ndarray
+
+from locum.results import BatchResult
 
 
 class Status(IntEnum):
@@ -13,8 +14,10 @@ class Status(IntEnum):
     ISLANDED = 2
 
 
-class Flow(Mapping[str, ndarray]):
+class Flow(BatchResult):
     """Outputs by name, each shaped (rows, elements). A row that failed holds NaN."""
+
+    statuses = Status
 
     def __init__(
         self, numbers: ndarray, spans: Mapping[str, tuple[int, int]], status: ndarray, detail: ndarray, bus_id: ndarray
@@ -33,18 +36,6 @@ class Flow(Mapping[str, ndarray]):
 
     def __len__(self) -> int:
         return len(self._spans)
-
-    def __repr__(self) -> str:
-        counts = ", ".join(f"{np.count_nonzero(self.status == status):,} {status.name.lower()}" for status in Status)
-        return f"<Flow: {counts}; {', '.join(self)}>"
-
-    @property
-    def converged(self) -> ndarray:
-        return self.status == Status.CONVERGED
-
-    @property
-    def diverged(self) -> ndarray:
-        return self.status == Status.DIVERGED
 
     @property
     def islanded(self) -> ndarray:

@@ -1,12 +1,13 @@
 """The result of a batch of tyre problems."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from enum import IntEnum
 from functools import cached_property
 
 import numpy as np
 from numpy import ndarray
 
+from locum.results import BatchResult
 from locum.tyre.materials import Material, corner_stress, peak_stress
 from locum.tyre.mesh import Mesh
 
@@ -17,13 +18,15 @@ class Status(IntEnum):
     INVERTED = 2
 
 
-class Solution(Mapping[str, ndarray]):
+class Solution(BatchResult):
     """Outputs by name, one row for each case or step. A row that failed holds NaN.
 
     displacement [row, node, 2] is at the mesh file's nodes; `field` also has those added to three-node triangles.
     traction [row, vertex, 2] is at `contact_nodes`, reaction [row, 2] is its integral, and max_von_mises [row] is
     computed when first read.
     """
+
+    statuses = Status
 
     def __init__(
         self, mesh: Mesh, material: Material, field: ndarray, traction: ndarray, status: ndarray, **more: ndarray
@@ -47,10 +50,6 @@ class Solution(Mapping[str, ndarray]):
     def __len__(self) -> int:
         return len(self._outputs) + 1
 
-    def __repr__(self) -> str:
-        counts = ", ".join(f"{np.count_nonzero(self.status == status):,} {status.name.lower()}" for status in Status)
-        return f"<Solution: {counts}; {', '.join(self)}>"
-
     @cached_property
     def _peak_stress(self) -> ndarray:
         return peak_stress(self.mesh, self.material, self.field)
@@ -63,14 +62,6 @@ class Solution(Mapping[str, ndarray]):
     @property
     def contact_nodes(self) -> ndarray:
         return self.mesh.contact.vertices
-
-    @property
-    def converged(self) -> ndarray:
-        return self.status == Status.CONVERGED
-
-    @property
-    def diverged(self) -> ndarray:
-        return self.status == Status.DIVERGED
 
     @property
     def inverted(self) -> ndarray:
