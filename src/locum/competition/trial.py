@@ -15,10 +15,9 @@ import numpy as np
 
 from locum.competition.process import Limits, Process
 from locum.competition.submissions import OURS, unpack
-from locum.contracts import Fields
 from locum.cores import available_cores
 from locum.data.arrays import ArrayFile, reserve
-from locum.data.dataset import Dataset
+from locum.data.dataset import Dataset, Split
 from locum.errors import LocumError, listed
 from locum.models.catalogue import EXACT
 from locum.scoring.timing import LARGEST_BATCH_BYTES, PEER_ROWS, other_baselines
@@ -30,7 +29,7 @@ BASELINE_LIMITS = Limits(seconds=24 * 3600, memory_gb=1024)
 def run_trial(source: Path, public: Dataset, hidden: HiddenInputs, out: Path, limits: Limits) -> dict[str, Any]:
     """Write `<split>/<output>.npy` in `out`, and return what it is `given` and its `speed`. A failure is raised."""
     given, own = _timed(source, public, hidden, out, limits)
-    baselines = other_baselines(public, _practice_rows(public, PEER_ROWS))
+    baselines = other_baselines(public, _practice(public).first_batch(public.benchmark.inputs, PEER_ROWS))
     if EXACT in public.use_case.models:
         with tempfile.TemporaryDirectory(prefix="locum-") as folder:
             Path(folder, OURS).write_text(f'model = "{EXACT}"')
@@ -41,22 +40,20 @@ def run_trial(source: Path, public: Dataset, hidden: HiddenInputs, out: Path, li
     return {"given": given, "speed": {"largest": timing, "industrial": timing, **machine}}
 
 
-def _practice_rows(public: Dataset, rows: int) -> Fields:
-    practice = public[list(public)[-1]]
-    return next(practice.batches({name: practice.files[name] for name in public.benchmark.inputs}, rows))
+def _practice(public: Dataset) -> Split:
+    return public[list(public)[-1]]
 
 
 def _timed(
     source: Path, public: Dataset, hidden: HiddenInputs, out: Path | None, limits: Limits
 ) -> tuple[str, dict[str, Any]]:
     sizes = {split: next(iter(files.values())).shape[0] for split, files in hidden.items()}
-    row_bytes = sum(file.row_bytes for file in public[list(public)[-1]].files.values())
-    batch = min(max(sizes.values()), max(1, LARGEST_BATCH_BYTES // row_bytes))
+    batch = min(max(sizes.values()), _practice(public).rows_within(LARGEST_BATCH_BYTES))
     calls: list[tuple[float, int]] = []
     with tempfile.TemporaryDirectory(prefix="locum-", ignore_cleanup_errors=True) as scratch:
         folder = unpack(source, Path(scratch, "submission"))
         with Process(folder, public, Path(scratch), batch, limits) as process:
-            given, known = process.ready(), _practice_rows(public, batch)
+            given, known = process.ready(), _practice(public).first_batch(public.benchmark.inputs, batch)
             names = list(
                 process.predict({name: np.resize(values, (batch, *values.shape[1:])) for name, values in known.items()})
             )

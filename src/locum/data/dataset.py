@@ -101,7 +101,14 @@ class Split(Mapping[str, ndarray]):
 
     @property
     def batch_rows(self) -> int:
-        return max(1, BATCH_BYTES // sum(file.row_bytes for file in self.files.values()))
+        return self.rows_within(BATCH_BYTES)
+
+    def rows_within(self, size_bytes: int) -> int:
+        """How many whole rows fit, and at least one."""
+        return max(1, size_bytes // sum(file.row_bytes for file in self.files.values()))
+
+    def first_batch(self, names: Iterable[str], rows: int | None = None) -> dict[str, ndarray]:
+        return next(self.batches({name: self.files[name] for name in names}, rows))
 
     def solved(self, names: Iterable[str]) -> dict[str, ndarray]:
         return {name: self[name] if self.is_solved is None else self[name][self.is_solved] for name in names}

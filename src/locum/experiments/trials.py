@@ -110,7 +110,7 @@ class Trial:
             path = self._place("timings") / f"{batch}.json"
             if not self.model.is_kept(path):
                 if clock is None:
-                    pool = next(split.batches({name: split.files[name] for name in self.data.benchmark.inputs}))
+                    pool = split.first_batch(self.data.benchmark.inputs)
                     clock, model, exact = Clock(pool, self.data), self.trained(), train(EXACT, self.data)
                 own = clock.time(model, batch)
                 baseline = own if self.model.kind is type(exact.model) else clock.time(exact, batch)
@@ -120,8 +120,7 @@ class Trial:
 
 
 def largest_batch(data: Dataset) -> int:
-    row_bytes = sum(file.row_bytes for file in data[judged_splits(data)[0]].files.values())
-    return max(1, 8 * LARGEST_BATCH_BYTES // row_bytes)
+    return data[judged_splits(data)[0]].rows_within(8 * LARGEST_BATCH_BYTES)
 
 
 def _fresh_parts(data: Dataset, rows: int) -> Callable[[int], Iterator[Examples]]:

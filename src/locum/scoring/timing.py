@@ -24,10 +24,10 @@ REPEATS, LEAST_REPEATS, PATIENCE_SECONDS = 9, 3, 1.0
 
 def measure_speed(trained: Trained, data: Dataset, split: Split) -> dict[str, Any]:
     """Seconds per row and speed-ups, at the largest batch and at the benchmark's industrial one."""
-    most = max(1, LARGEST_BATCH_BYTES // sum(file.row_bytes for file in split.files.values()))
+    most = split.rows_within(LARGEST_BATCH_BYTES)
     industrial = min(data.benchmark.industrial_batch, 2 * most)
     largest = max(industrial, min(split.solved_rows, most))
-    pool = next(split.batches({name: split.files[name] for name in data.benchmark.inputs}, largest))
+    pool = split.first_batch(data.benchmark.inputs, largest)
     clock = Clock(pool, data)
     is_exact = trained.name == EXACT and not trained.settings and trained.device == "cpu" and _is_ours(trained, data)
     exact = trained if is_exact else train(EXACT, data) if EXACT in data.use_case.models else None
