@@ -144,6 +144,7 @@ class UseCase(ABC):
     models: Mapping[
         str, str
     ] = {}  # its own, as name -> "module:Class"; the one named "exact" is the baseline for speed
+    devices: tuple[str, ...] = ("cpu",)  # the kinds that it can generate on; `simulator_on` serves the others
     translated_suffixes: tuple[str, ...] = ()  # of other tools' files, which `translate` reads
     lips_names: Mapping[str, str] = {}  # ours -> theirs in LIPS's layout, for a dataset that has all of these
 
@@ -157,6 +158,13 @@ class UseCase(ABC):
 
     @abstractmethod
     def simulator(self, benchmark: Any) -> Simulator: ...
+
+    def simulator_on(self, benchmark: Any, device: str) -> Simulator:
+        """For a device such as "cuda" or "cuda:1", whose kind is among `devices`."""
+        return self.simulator(benchmark)
+
+    def generates_on(self, device: str) -> bool:
+        return device.partition(":")[0] in self.devices
 
     @abstractmethod
     def recognise(self, benchmark: Any, sample: Fields) -> Origin:

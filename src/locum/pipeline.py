@@ -50,7 +50,8 @@ def run(
         raise unknown("model under `model_settings`:", name, [*built_in_models(use_case), *named])
     with claim(Path("runs", Path(plan.name).name) if out is None else out, KIND, RECORD) as folder:
         write_record(folder / RECORD, KIND, FORMAT, {})
-        data, cards = generate(plan, folder / "data", seed=seed), {}
+        data = generate(plan, folder / "data", seed=seed, device=device if use_case.generates_on(device) else "cpu")
+        cards = {}
         for name, model in named.items():
             saved = folder / "models" / name if isinstance(model, str) else None
             trained = train(

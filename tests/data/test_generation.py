@@ -10,6 +10,7 @@ import locum
 from locum import LocumError
 from locum.folders import claim
 from locum.grid.simulator import GridSimulator
+from locum.grid.use_case import GridUseCase
 
 
 def contents(folder):
@@ -122,3 +123,22 @@ def test_reused_rows_do_not_keep_the_model_settings_of_an_earlier_run(tmp_path):
     again = locum.generate("grid14-risk", tmp_path, rows=100)
     assert short.benchmark.model_settings["fc"] == {"epochs": 2} and "fc" not in again.benchmark.model_settings
     assert (again.id, again.manifest.splits) == (short.id, short.manifest.splits)
+
+
+def test_a_use_case_without_a_gpu_path_says_so(tmp_path):
+    with pytest.raises(LocumError, match="cannot be generated on 'cuda'"):
+        locum.generate("tyre-static", tmp_path, rows=10, device="cuda")
+
+
+def test_a_dataset_is_made_on_one_device_and_then_serves_any(tmp_path, monkeypatch):
+    asked = []
+    monkeypatch.setattr(GridUseCase, "simulator_on", lambda _, plan, on: asked.append(on) or GridSimulator(plan))
+    with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
+        patch.setattr(GridSimulator, "make_part", lambda *_: 1 / 0)
+        locum.generate("grid14-risk", tmp_path, rows=10, device="cuda:1")
+    with pytest.raises(LocumError, match="device is cuda, not cpu"):
+        locum.generate("grid14-risk", tmp_path, rows=10)
+    locum.generate("grid14-risk", tmp_path, rows=10, device="cuda")
+
+    assert locum.generate("grid14-risk", tmp_path, rows=10).manifest.provenance["device"] == "cuda"
+    assert asked == ["cuda:1", "cpu", "cuda", "cpu"]

@@ -45,6 +45,7 @@ def generate(
     rows: Rows = None,
     seed: Seed = 0,
     workers: Annotated[int | None, Option(metavar="N", help="All cores by default.")] = None,
+    device: Device = "cpu",
     keep_failed: Annotated[
         bool, Option("--keep-failed", help="Keep rows that fail to solve, labelled by `status`.")
     ] = False,
@@ -52,7 +53,9 @@ def generate(
 ) -> None:
     """Generate a dataset. Run it again to resume."""
     chosen = settings(changes) | ({"keep_failed": True} if keep_failed else {})
-    _print_dataset(locum.generate(benchmark, out, rows=rows, seed=seed, workers=workers, settings=chosen))
+    _print_dataset(
+        locum.generate(benchmark, out, rows=rows, seed=seed, workers=workers, device=device, settings=chosen)
+    )
 
 
 def import_(

@@ -10,7 +10,7 @@ Data = Annotated[Path, Option("--data", metavar="DIR", help="A dataset.")]
 Out = Annotated[Path, Option("--out", metavar="DIR", help="A new or empty folder.")]
 Rows = Annotated[int | None, Option(metavar="N", help="Training rows; the other splits keep their proportion.")]
 Seed = Annotated[int, Option(metavar="S")]
-Device = Annotated[str, Option(metavar="D", help="Where torch models run, such as cpu or cuda.")]
+Device = Annotated[str, Option(metavar="D", help="Where to compute: cpu, cuda or cuda:N.")]
 Changes = Annotated[list[str] | None, Option("--set", metavar="KEY=VALUE", help="Change a setting; may be repeated.")]
 Replace = Annotated[bool, Option("--replace", help="Train anew in place of a saved model.")]
 

@@ -23,6 +23,7 @@ def generate(
     rows: int | None = None,
     seed: int = 0,
     workers: int | None = None,
+    device: str = "cpu",
     settings: Mapping[str, Any] | None = None,
 ) -> Dataset:
     """Make whatever part of the dataset `out` lacks. The bytes do not depend on `workers`, or on interruptions."""
@@ -30,10 +31,17 @@ def generate(
         raise LocumError("The seed must not be negative, and there must be at least one worker.")
     plan = load_benchmark(benchmark, settings)
     plan = plan if rows is None else plan.with_rows(rows)
-    simulator = find_use_case(plan.use_case).simulator(plan)
+    use_case = find_use_case(plan.use_case)
+    if not use_case.generates_on(device):
+        raise LocumError(
+            f"{plan.name} cannot be generated on {device!r}. Give --device {' or '.join(use_case.devices)}."
+        )
+    simulator = use_case.simulator_on(plan, device)
     check_variables(plan, simulator.origin)
     sizes: dict[str, int] = {name: split.rows for name, split in plan.splits.items()}
     manifest = Manifest.planned(plan, simulator.origin, sizes, seed)
+    if (kind := device.partition(":")[0]) != "cpu":
+        manifest.provenance["device"] = kind
     with claim(out, KIND) as folder:
         if not is_finished(folder, manifest):
             files, step = begin(folder, manifest, simulator.origin.system), simulator.part_rows

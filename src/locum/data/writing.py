@@ -33,6 +33,9 @@ def is_finished(folder: Path, planned: Manifest) -> bool:
         return False
     stored = Manifest.read(folder)
     before, now = (manifest.model_dump(mode="json", exclude=_NOT_ABOUT_ROWS) for manifest in (stored, planned))
+    for own in before, now:  # devices differ in the last bits, so they may share a whole dataset but not its making
+        device = own["provenance"].pop("device", "cpu")
+        own["device"] = None if stored.complete else device
     changes = list(_differences(before, now))
     if changes:
         raise LocumError(

@@ -30,8 +30,8 @@ LEAKY_INPUTS = "As in LIPS, `prod_p` holds the slack's solved output, so the inp
 
 
 class GridSimulator:
-    def __init__(self, benchmark: Benchmark) -> None:
-        system, self._benchmark = benchmark.system, benchmark
+    def __init__(self, benchmark: Benchmark, device: str = "cpu") -> None:
+        system, self._benchmark, self._device = benchmark.system, benchmark, device
         check_roles(benchmark)
         network = read_network(system.grid)
         network = balanced(network) if system.balance else network

@@ -19,6 +19,7 @@ class GridUseCase(UseCase):
     benchmarks = Path(__file__).parent / "benchmarks"
     system_settings, sampling_settings = System, Sampling
     system_file = "grid.npz"
+    devices = ("cpu", "cuda")
     translated_suffixes = (".ini",)
     lips_names: Mapping[str, str] = {SOLVED_PRODUCTION: "prod_p", "prod_p": "set_point_p"}  # LIPS's is the solved one
     models: Mapping[str, str] = {
@@ -43,9 +44,12 @@ class GridUseCase(UseCase):
         return RULES
 
     def simulator(self, benchmark: Benchmark) -> Simulator:
+        return self.simulator_on(benchmark, "cpu")
+
+    def simulator_on(self, benchmark: Benchmark, device: str) -> Simulator:
         from locum.grid.simulator import GridSimulator
 
-        return GridSimulator(benchmark)
+        return GridSimulator(benchmark, device)
 
     def recognise(self, benchmark: Benchmark, sample: Fields) -> Origin:
         from locum.grid.lips.datasets import recognise
