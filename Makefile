@@ -3,7 +3,7 @@ BENCHMARK ?= grid14-remedial
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 
-.PHONY: run test lint
+.PHONY: run test lint test-lowest
 
 run: .venv/.for-use
 	$(BIN)/locum run $(BENCHMARK)
@@ -17,6 +17,9 @@ lint: .venv/.for-development
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+test-lowest: .venv-lowest/lowest.txt
+	.venv-lowest/bin/pytest -q
+
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
 
@@ -27,3 +30,10 @@ $(BIN)/python:
 .venv/.for-development: .venv/.for-use
 	$(INSTALL) --editable ".[dev]"
 	touch $@
+
+# Every lower bound in pyproject.toml, as an exact version.
+.venv-lowest/lowest.txt: pyproject.toml
+	$(PYTHON) -m venv --clear $(@D)
+	grep -oE '[A-Za-z0-9_-]+>=[0-9.]+' $< | sed 's/>=/==/' > $@.unfinished
+	$(@D)/bin/python -m pip install --quiet --constraint $@.unfinished torch==2.13.0 --editable ".[dev]"
+	mv $@.unfinished $@
