@@ -34,6 +34,7 @@ if TYPE_CHECKING:
     from locum.models.trained import load_model as load_model
     from locum.models.trained import train as train
     from locum.pipeline import run as run
+    from locum.report.html import compare as compare
     from locum.report.html import write_report as write_report
     from locum.scoring.scorecard import open_scorecard as open_scorecard
     from locum.scoring.scorer import score as score
@@ -44,6 +45,7 @@ _HOMES = {
     "Task": "contracts",
     "TorchDataset": "models.torch_dataset",
     "check_model": "models.own.first_steps",
+    "compare": "report.html",
     "compete": "competition.contest",
     "write_bundle": "competition.bundle",
     "write_leaderboard": "competition.leaderboard",

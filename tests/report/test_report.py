@@ -55,3 +55,22 @@ def test_other_data_and_other_files_are_refused(cards, datasets, tmp_path):
     (tmp_path / "mine.html").write_text("mine")
     with pytest.raises(LocumError, match="not a page of locum's"):
         locum.write_report(cards, tmp_path / "mine.html")
+
+
+def test_a_comparison_prints_its_table_and_shows_it_in_a_notebook_without_restyling_that(cards):
+    comparison = locum.compare([*cards, renamed(cards[1], "<b>")])
+    shown = comparison._repr_html_()
+    selectors = re.findall(r"^\s*(\S+).*\{", shown[shown.index("<style>") + 7 : shown.index("</style>")], re.MULTILINE)
+
+    assert f"{cards[1]['score']:.1f}" in repr(comparison) and "\x1b" not in repr(comparison)
+    assert f"{cards[1]['score']:.1f}" in shown and "&lt;b&gt;" in shown and "Error against time" in shown
+    assert set(selectors) == {".locum-comparison"}
+
+
+def test_scorecards_of_one_name_are_told_apart(cards):
+    dc = cards[1]
+    names = [card["model"]["name"] for card in locum.compare([dc, renamed(dc, "dc (2)"), dc]).cards]
+
+    assert names == ["dc", "dc (2)", "dc (3)"] and dc["model"]["name"] == "dc"
+    with pytest.raises(LocumError, match="leaderboard"):
+        locum.compare([dc] * 101)

@@ -1,46 +1,98 @@
-"""Scorecards of one dataset, as one self-contained page."""
+"""Scorecards of one dataset side by side, as a self-contained page or in a notebook."""
 
+import io
 from collections.abc import Iterable
+from dataclasses import dataclass
+from itertools import count
 from pathlib import Path
+from typing import Any
+
+from rich.console import Console
 
 from locum.benchmark import find_use_case
+from locum.contracts import Plot
 from locum.errors import LocumError
 from locum.folders import PathLike
-from locum.report import plots, words
+from locum.report import words
 from locum.report.comparison import ranked, sections
-from locum.report.page import write_page
+from locum.report.page import check_page_replaceable, render, write_page
+from locum.report.terminal import print_scorecards
 from locum.report.verdict import pace, shown_splits, standing, verdict
 from locum.scoring.scorecard import Scorecard, open_scorecards
 
+TEMPLATES = Path(__file__).parent / "templates"
+MOST_MODELS = 100
+Scorecards = Scorecard | PathLike | Iterable[Scorecard | PathLike]
 
-def write_report(
-    scorecards: PathLike | Iterable[Scorecard | PathLike], out: PathLike, *, own_plots: bool = True
-) -> Path:
-    """From scorecards, their files, or folders of those. `own_plots` are the use case's, which may draw true rows."""
-    cards = ranked(open_scorecards(scorecards))
+
+@dataclass(frozen=True, repr=False)
+class Comparison:
+    """Ranked scorecards. It prints as a table, and a notebook shows that with the plots."""
+
+    cards: list[Scorecard]
+
+    @property
+    def verdict(self) -> str:
+        """Which models can stand in for the simulator, in a sentence."""
+        return verdict(self.cards)
+
+    def plots(self, own_plots: bool = True) -> list[Plot]:
+        """Each has a `title`, a `caption` and a matplotlib `figure`. `own_plots` adds those of the use case."""
+        from locum.report.plots import error_against_time, generalisation, loss_curves  # matplotlib is slow to load
+
+        shared = [plot(self.cards) for plot in (error_against_time, generalisation, loss_curves)]
+        own = find_use_case(self.cards[0]["benchmark"]["use_case"]).plots(self.cards) if own_plots else ()
+        return [*filter(None, shared), *own]
+
+    def __repr__(self) -> str:
+        text = io.StringIO()
+        print_scorecards(self.cards, Console(file=text, width=120, force_jupyter=False, color_system=None))
+        return text.getvalue()
+
+    def _repr_html_(self) -> str:
+        return render(TEMPLATES / "cell.html", **self._content(own_plots=True))
+
+    def _content(self, own_plots: bool) -> dict[str, Any]:
+        splits = shown_splits(self.cards)
+        return {
+            "cards": self.cards,
+            "verdict": self.verdict,
+            "pace": pace(self.cards),
+            "standings": {card["model"]["name"]: standing(card, splits) for card in self.cards},
+            "sections": sections(self.cards),
+            "plots": self.plots(own_plots),
+            "words": words,
+        }
+
+
+def compare(scorecards: Scorecards) -> Comparison:
+    """Put scorecards of one dataset side by side. Give them, their files, or folders of those."""
+    cards = open_scorecards(scorecards)
+    if len(cards) > MOST_MODELS:
+        raise LocumError(
+            f"A report holds up to {MOST_MODELS} models, not {len(cards):,}. Rank them with `locum leaderboard`."
+        )
     for card in cards:
+        pair = f"{cards[0]['model']['name']} and {card['model']['name']}"
         if card["data"]["id"] != cards[0]["data"]["id"]:
-            raise LocumError(
-                f"{cards[0]['model']['name']} and {card['model']['name']} were scored on different data. "
-                "Report them apart."
-            )
+            raise LocumError(f"{pair} were scored on different data. Report them apart.")
         if words.score_label(card) != words.score_label(cards[0]):
-            raise LocumError(
-                f"{cards[0]['model']['name']} and {card['model']['name']} were scored by different rules. "
-                "Score them with the same --rules."
-            )
-    shared = [plot(cards) for plot in (plots.error_against_time, plots.generalisation, plots.loss_curves)]
-    return write_page(
-        Path(out).expanduser(),
-        Path(__file__).parent / "templates" / "report.html",
-        cards=cards,
-        verdict=verdict(cards),
-        pace=pace(cards),
-        standings=[standing(card, shown_splits(cards)) for card in cards],
-        sections=sections(cards),
-        plots=[
-            *filter(None, shared),
-            *(find_use_case(cards[0]["benchmark"]["use_case"]).plots(cards) if own_plots else ()),
-        ],
-        words=words,
-    )
+            raise LocumError(f"{pair} were scored by different rules. Score them with the same --rules.")
+    return Comparison(ranked(_named_apart(cards)))
+
+
+def write_report(scorecards: Scorecards, out: PathLike, *, own_plots: bool = True) -> Path:
+    """Write what `compare` shows, and the details, as one page. `own_plots` may draw some true rows."""
+    path = Path(out).expanduser()
+    check_page_replaceable(path)
+    return write_page(path, TEMPLATES / "report.html", **compare(scorecards)._content(own_plots))
+
+
+def _named_apart(cards: list[Scorecard]) -> list[Scorecard]:
+    """One model with other settings or seeds becomes "fc (2)", in the order given."""
+    named: dict[str, Scorecard] = {}
+    for card in cards:
+        name = card["model"]["name"]
+        free = next(new for k in count(1) if (new := f"{name} ({k})" if k > 1 else name) not in named)
+        named[free] = card | {"model": card["model"] | {"name": free}}
+    return list(named.values())

@@ -48,12 +48,17 @@ def check_page_replaceable(path: Path) -> None:
             raise LocumError(f"{path} exists and is not a page of locum's. Nothing was written. Give another name.")
 
 
-def write_page(path: Path, template: Path, /, **content: Any) -> Path:
-    """Render `template`, which extends "page.html". All text is escaped."""
-    check_page_replaceable(path)
+def render(template: Path, /, **content: Any) -> str:
+    """All text is escaped."""
     loader = FileSystemLoader([template.parent, Path(__file__).parent / "templates"])
     environment = Environment(
         loader=loader, autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
     )
-    write_text(path, environment.get_template(template.name).render(picture=picture, **content))
+    return environment.get_template(template.name).render(picture=picture, **content)
+
+
+def write_page(path: Path, template: Path, /, **content: Any) -> Path:
+    """Render `template`, which extends "page.html"."""
+    check_page_replaceable(path)
+    write_text(path, render(template, **content))
     return path
