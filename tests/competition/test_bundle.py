@@ -2,6 +2,7 @@ import json
 import shutil
 import subprocess
 import sys
+import tomllib
 import zipfile
 
 import numpy as np
@@ -9,6 +10,7 @@ import pytest
 import yaml
 
 import locum
+from locum.folders import write_record, write_text
 
 
 @pytest.fixture(scope="module")
@@ -55,3 +57,17 @@ def test_nothing_but_the_reference_data_holds_an_answer_and_nothing_holds_a_seed
     assert [json.loads(path.read_text())["seed"] for path in root.rglob("manifest.json")] == [None] * 6
     guessed = locum.generate(hidden.benchmark, root.parent / "guessed")
     assert not np.array_equal(guessed["test"]["load_p"], hidden["test"]["load_p"])
+
+
+def test_a_rerun_clears_what_a_killed_one_left_and_never_replaces_hidden_rows(tmp_path):
+    out = tmp_path / "concours d'été"
+    write_record(out / "bundle.json", "Codabench bundle", 1, {})
+    write_text(out / ".unfinished-x/bundle/half.npy", "")
+    locum.write_bundle("grid14-risk", out, rows=100).rename(tmp_path / "uploaded.zip")
+
+    assert not list(out.glob(".unfinished*"))
+    with pytest.raises(locum.LocumError, match="cannot be made again"):
+        locum.write_bundle("grid14-risk", out, rows=100)
+    with zipfile.ZipFile(out / "bundle/public_data/locum.zip") as package:
+        project = tomllib.loads(package.read("locum/pyproject.toml").decode())["project"]
+    assert project["scripts"] == {"locum": "locum.cli:main"} and "grid" in project["entry-points"]["locum.use_cases"]

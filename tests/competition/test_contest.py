@@ -1,5 +1,9 @@
 import json
+import os
 import shutil
+import socket
+import subprocess
+import sys
 import zipfile
 
 import pandas as pd
@@ -7,7 +11,7 @@ import pytest
 
 import locum
 from locum import LocumError
-from locum.competition import submissions
+from locum.competition import contest, submissions
 
 MODEL = """
 import os, sys, time, numpy as np
@@ -140,3 +144,33 @@ def test_an_archive_that_escapes_or_expands_too_far_is_refused(tmp_path, monkeyp
     with pytest.raises(LocumError, match=r"outside its folder|expands past"):
         submissions.unpack(tmp_path / "entry.zip", tmp_path / "unpacked")
     assert [path.name for path in tmp_path.iterdir()] == ["entry.zip"]
+
+
+def test_a_rerun_runs_only_what_has_changed(data, tmp_path, monkeypatch, held):
+    root, judged = held[0], []
+    out = shutil.copytree(root / "out", tmp_path / "out")
+    monkeypatch.setattr(contest, "_judge", lambda name, *_: judged.append(name) or held[3][name])
+    entries = [root / "lips", root / "<script>.zip"]
+
+    locum.compete(entries, data, out, memory_gb=0.75)
+    assert judged == []
+    (root / "lips/notes.txt").write_text("a new version")
+    locum.compete(entries, data, out, memory_gb=0.75)
+    assert judged == ["lips"]
+    locum.compete(str(entries[1]), data, out, memory_gb=1)
+    assert judged == ["lips", "<script>"]
+
+
+def test_a_submission_does_not_outlive_a_command_that_is_killed(data, tmp_path):
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        server.settimeout(120)
+        hanging = f"import socket, time\nline = socket.create_connection({server.getsockname()})\ntime.sleep(120)"
+        arguments = [folder_of(tmp_path / "a", {"model.py": hanging}), "--data", data.folder, "--out", tmp_path / "out"]
+        command = subprocess.Popen(
+            [sys.executable, "-m", "locum", "compete", *arguments], env=os.environ | {"TMPDIR": str(tmp_path)}
+        )
+        with server.accept()[0] as line:
+            command.kill()
+            command.wait()
+            line.settimeout(60)
+            assert line.recv(1) == b""

@@ -1,15 +1,17 @@
 """Build a Codabench bundle, version 2."""
 
-import json
+import os
 import secrets
 import shutil
 import tempfile
+import zipfile
 from collections.abc import Iterable
 from datetime import date
 from importlib.metadata import distribution
 from pathlib import Path
 from typing import Any
 
+import tomli_w
 import yaml
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
@@ -21,7 +23,7 @@ from locum.competition.secrecy import copy_rows, copy_without_seed, hidden_split
 from locum.competition.submissions import MOST_BYTES, MOST_FILES
 from locum.data.generation import generate
 from locum.errors import LocumError
-from locum.folders import PathLike, claim, write_record, write_text
+from locum.folders import UNFINISHED, PathLike, claim, write_record, write_text
 from locum.models.own.first_steps import write_starter
 from locum.report.page import COLOURS, new_figure
 from locum.settings import validated
@@ -29,11 +31,12 @@ from locum.settings import validated
 KIND, FORMAT, RECORD = "Codabench bundle", 1, "bundle.json"
 OVERHEAD_SECONDS = 600  # for compiling and timing the exact solver, beside the submission's own limit
 PROGRAMS = {"ingestion": "/app/input_data /app/ingested_program /app/output", "scoring": "/app/input /app/output"}
+PARTS = ("bundle.zip", "bundle", "docker")
 PAGES = ("overview", "submission", "evaluation")
 
 
 def write_bundle(
-    benchmarks: Iterable[PathLike | Benchmark],
+    benchmarks: PathLike | Benchmark | Iterable[PathLike | Benchmark],
     out: PathLike,
     *,
     title: str = "Surrogates for physical simulators",
@@ -42,32 +45,36 @@ def write_bundle(
     seconds: float = 1800,
     memory_gb: float = 8,
 ) -> Path:
-    """Fill `out` with `bundle/`, the same as `bundle.zip`, and `docker/`. Returns the zip."""
-    plans, limits = (
-        [load_benchmark(source) for source in benchmarks],
-        validated(Limits, {"seconds": seconds, "memory_gb": memory_gb}, "the limits"),
-    )
+    """Build a competition for Codabench: `bundle.zip`, which is returned, the same as `bundle/`, and `docker/`."""
+    sources = [benchmarks] if isinstance(benchmarks, str | os.PathLike | Benchmark) else benchmarks
+    plans = [load_benchmark(source) for source in sources]
+    limits = validated(Limits, {"seconds": seconds, "memory_gb": memory_gb}, "the limits")
     plans = plans if rows is None else [plan.with_rows(rows) for plan in plans]
     if not plans or len({plan.name for plan in plans}) < len(plans):
         raise LocumError("A bundle needs one or more benchmarks, each with its own name.")
     with claim(out, KIND, RECORD) as folder:
-        if (folder / "bundle.zip").exists():
+        if any((folder / name).exists() for name in PARTS):
             raise LocumError(f"{folder} holds a bundle, whose hidden rows cannot be made again. Give another folder.")
         write_record(folder / RECORD, KIND, FORMAT, {})
-        with tempfile.TemporaryDirectory(dir=folder, prefix=".unfinished-") as scratch:
-            bundle = Path(scratch, "bundle")
+        for killed in folder.glob(f"{UNFINISHED}-*"):
+            shutil.rmtree(killed)
+        with tempfile.TemporaryDirectory(dir=folder, prefix=f"{UNFINISHED}-") as scratch:
+            archive, bundle, docker = (Path(scratch, name) for name in PARTS)
             tasks = [_write_task(plan, index, bundle, limits) for index, plan in enumerate(plans)]
-            _write_texts(
-                bundle, Path(scratch, "docker"), {"title": title, "image": image, "plans": plans, "limits": limits}
-            )
-            write_text(
-                bundle / "competition.yaml",
-                yaml.safe_dump(_competition(title, image, tasks, limits), sort_keys=False, allow_unicode=True),
-            )
-            shutil.make_archive(str(bundle), "zip", bundle)
-            for name in "bundle", "docker", "bundle.zip":
+            _write_texts(bundle, docker, {"title": title, "image": image, "plans": plans, "limits": limits})
+            competition = _competition(title, image, tasks, limits)
+            write_text(bundle / "competition.yaml", yaml.safe_dump(competition, sort_keys=False, allow_unicode=True))
+            _zip(bundle, archive)
+            for name in PARTS:
                 Path(scratch, name).rename(folder / name)
-    return folder / "bundle.zip"
+    return folder / archive.name
+
+
+def _zip(folder: Path, path: Path) -> None:
+    """Measured values hardly compress, so the quickest level loses little."""
+    with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED, compresslevel=1, strict_timestamps=False) as archive:
+        for entry in sorted(folder.rglob("*")):
+            archive.write(entry, entry.relative_to(folder))
 
 
 def _write_task(plan: Benchmark, index: int, bundle: Path, limits: Limits) -> dict[str, Any]:
@@ -144,7 +151,7 @@ def _write_texts(bundle: Path, docker: Path, values: dict[str, Any]) -> None:
     write_starter(bundle / "starting_kit" / "model.py")
     shutil.copyfile(bundle / "pages" / "submission.md", bundle / "starting_kit" / "README.md")
     _copy_package(docker / "locum")
-    shutil.make_archive(str(bundle / "public_data" / "locum"), "zip", docker, "locum")
+    _zip(docker, bundle / "public_data" / "locum.zip")
     write_text(docker / "Dockerfile", templates.get_template("Dockerfile").render())
     logo = new_figure(2, 2)
     logo.text(0.5, 0.5, "locum", ha="center", va="center", fontsize=32, color="white", weight="bold")
@@ -156,20 +163,18 @@ def _copy_package(folder: Path) -> None:
     shutil.copytree(Path(locum.__file__).parent, folder / "src" / "locum", ignore=shutil.ignore_patterns("__pycache__"))
     installed = distribution("locum")
     required = [requirement for requirement in installed.requires or () if "extra ==" not in requirement]
-    lines = [
-        "[project]",
-        'name = "locum"',
-        f'version = "{installed.version}"',
-        f"dependencies = {json.dumps(required)}",
-    ]
-    for table, group in (
-        ("project.scripts", "console_scripts"),
-        ('project.entry-points."locum.use_cases"', "locum.use_cases"),
-    ):
-        lines += [
-            "",
-            f"[{table}]",
-            *(f'{point.name} = "{point.value}"' for point in installed.entry_points.select(group=group)),
-        ]
-    lines += ["", "[build-system]", 'requires = ["hatchling"]', 'build-backend = "hatchling.build"', ""]
-    write_text(folder / "pyproject.toml", "\n".join(lines))
+    commands, use_cases = (
+        {point.name: point.value for point in installed.entry_points.select(group=group)}
+        for group in ("console_scripts", "locum.use_cases")
+    )
+    project = {
+        "name": "locum",
+        "version": installed.version,
+        "license": "MPL-2.0",
+        "requires-python": installed.metadata["Requires-Python"],
+        "dependencies": required,
+        "scripts": commands,
+        "entry-points": {"locum.use_cases": use_cases},
+    }
+    build = {"requires": ["hatchling"], "build-backend": "hatchling.build"}
+    write_text(folder / "pyproject.toml", tomli_w.dumps({"project": project, "build-system": build}))

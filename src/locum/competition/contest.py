@@ -1,22 +1,24 @@
 """Run submissions on a dataset, and keep a scorecard or a failure for each."""
 
 import hashlib
+import os
 import re
 import tempfile
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
-from locum.competition.leaderboard import FAILURE, write_leaderboard
+from locum.competition.leaderboard import FAILURE_SUFFIX, save_failure, write_leaderboard
 from locum.competition.process import Limits
 from locum.competition.secrecy import copy_rows, copy_without_seed, hidden_splits
-from locum.competition.trial import run_trial
+from locum.competition.submissions import fingerprint
+from locum.competition.trial import HiddenInputs, run_trial
 from locum.data.dataset import Dataset, open_dataset
 from locum.errors import LocumError
 from locum.folders import PathLike, claim, write_record
 from locum.progress import progress
 from locum.scoring.predictions import Predictions
-from locum.scoring.scorecard import Scorecard, save_scorecard
+from locum.scoring.scorecard import Scorecard, open_scorecard, save_scorecard
 from locum.scoring.scorer import score
 from locum.settings import validated
 
@@ -29,61 +31,74 @@ def scorecard_of(name: str, predictions: Path, outcome: Mapping[str, Any], hidde
 
 
 def compete(
-    submissions: Iterable[PathLike],
+    submissions: PathLike | Iterable[PathLike],
     data: PathLike | Dataset,
     out: PathLike,
     *,
     seconds: float = 1800,
     memory_gb: float = 8,
 ) -> Path:
-    """Returns the leaderboard's page. Entries already in `out` stay on it, unless one of the same name is run."""
-    dataset, limits = open_dataset(data), validated(Limits, {"seconds": seconds, "memory_gb": memory_gb}, "the limits")
-    entries: dict[str, Path] = {}
-    for path in (Path(source).expanduser().resolve() for source in submissions):
-        name = path.name if path.is_dir() else path.stem
-        if not path.exists() or name in entries:
-            raise LocumError(
-                f"{path} {'has the name of another submission' if name in entries else 'does not exist'}. "
-                "Nothing was run."
-            )
-        entries[name] = path
+    """Run and score each zip file or folder, and return the leaderboard's page.
+
+    Entries already in `out` stay on it. One that was scored there is run again only if it or the limits have changed.
+    """
+    dataset, entries = open_dataset(data), _by_name(submissions)
+    limits = validated(Limits, {"seconds": seconds, "memory_gb": memory_gb}, "the limits")
     judged = hidden_splits(dataset)
-    with (
-        claim(out, KIND, RECORD) as folder,
-        tempfile.TemporaryDirectory(prefix="locum-") as shown,
-        tempfile.TemporaryDirectory(prefix="locum-") as kept,
-    ):
+    with claim(out, KIND, RECORD) as folder, _scratch() as shown, _scratch() as kept:
         write_record(folder / RECORD, KIND, FORMAT, {})
-        public = copy_without_seed(dataset, [split for split in dataset if split not in judged], Path(shown))
-        hidden = copy_without_seed(dataset, judged, Path(kept, "answers"))
-        inputs = copy_rows(hidden, judged, dataset.benchmark.inputs, Path(kept, "inputs"))
-        with progress("Running submissions", len(entries)) as advance:
-            for name, source in entries.items():
+        cards = {name: _card_path(folder, name, dataset) for name in entries}
+        marks = {name: {"files": fingerprint(source), **limits.model_dump()} for name, source in entries.items()}
+        if due := [name for name in entries if not _is_scored(cards[name], marks[name])]:
+            public = copy_without_seed(dataset, [split for split in dataset if split not in judged], Path(shown))
+            hidden = copy_without_seed(dataset, judged, Path(kept, "answers"))
+            inputs = copy_rows(hidden, judged, dataset.benchmark.inputs, Path(kept, "inputs"))
+        with progress("Running submissions", len(entries), len(entries) - len(due)) as advance:
+            for name in due:
                 advance(0, name)
-                digest = hashlib.sha256(ascii((name, dataset.id)).encode()).hexdigest()[:8]
-                stem = f"{re.sub(r'[^A-Za-z0-9_-]+', '_', name)[:60]}-{digest}"
-                card_path, failure_path = (
-                    folder / "scorecards" / f"{stem}{suffix}" for suffix in (".json", FAILURE.suffix)
-                )
-                with tempfile.TemporaryDirectory(prefix="locum-") as predictions:
-                    try:
-                        card = scorecard_of(
-                            name,
-                            Path(predictions),
-                            run_trial(source, public, inputs, Path(predictions), limits),
-                            hidden,
-                        )
-                    except LocumError as error:
-                        failure = {
-                            "name": name,
-                            "reason": str(error),
-                            "data": dataset.id,
-                            "benchmark": dataset.benchmark.name,
-                        }
-                        write_record(failure_path, FAILURE.kind, FAILURE.format, failure)
-                        card_path.unlink(missing_ok=True)
-                    else:
-                        save_scorecard(card | {"data": card["data"] | {"id": dataset.id}}, card_path)
-                        failure_path.unlink(missing_ok=True)
+                failure_path = cards[name].with_suffix(FAILURE_SUFFIX)
+                try:
+                    card = _judge(name, entries[name], public, inputs, hidden, limits)
+                except LocumError as error:
+                    save_failure(failure_path, name, str(error), dataset)
+                    cards[name].unlink(missing_ok=True)
+                else:
+                    card |= {"data": card["data"] | {"id": dataset.id}, "submission": marks[name]}
+                    save_scorecard(card, cards[name])
+                    failure_path.unlink(missing_ok=True)
                 advance(1)
         return write_leaderboard(folder / "scorecards", folder / "leaderboard")
+
+
+def _by_name(submissions: PathLike | Iterable[PathLike]) -> dict[str, Path]:
+    entries: dict[str, Path] = {}
+    for source in [submissions] if isinstance(submissions, str | os.PathLike) else submissions:
+        path = Path(source).expanduser().resolve()
+        name = path.name if path.is_dir() else path.stem
+        if not path.exists():
+            raise LocumError(f"{path} does not exist. Nothing was run. Check the path.")
+        if name in entries:
+            raise LocumError(f"{path} and {entries[name]} have the same name. Nothing was run. Rename one.")
+        entries[name] = path
+    return entries
+
+
+def _card_path(folder: Path, name: str, data: Dataset) -> Path:
+    digest = hashlib.sha256(ascii((name, data.id)).encode()).hexdigest()[:8]
+    return folder / "scorecards" / f"{re.sub(r'[^A-Za-z0-9_-]+', '_', name)[:60]}-{digest}.json"
+
+
+def _is_scored(card_path: Path, mark: Mapping[str, Any]) -> bool:
+    return card_path.exists() and open_scorecard(card_path).get("submission") == mark
+
+
+def _judge(
+    name: str, source: Path, public: Dataset, inputs: HiddenInputs, hidden: Dataset, limits: Limits
+) -> Scorecard:
+    with _scratch() as predictions:
+        outcome = run_trial(source, public, inputs, Path(predictions), limits)
+        return scorecard_of(name, Path(predictions), outcome, hidden)
+
+
+def _scratch() -> tempfile.TemporaryDirectory[str]:
+    return tempfile.TemporaryDirectory(prefix="locum-")

@@ -2,11 +2,13 @@
 
 from bisect import bisect_left
 from pathlib import Path
-from typing import Any, NamedTuple, get_args
+from typing import Any, get_args
 
 from pandas import DataFrame
 
+from locum.benchmark import OUR_RULES
 from locum.contracts import Given
+from locum.data.dataset import Dataset
 from locum.errors import LocumError
 from locum.folders import PathLike, claim, read_record, replacing, write_record
 from locum.report import words
@@ -15,16 +17,13 @@ from locum.scoring.scorecard import Scorecard, open_scorecard
 from locum.spreadsheet import write_csv
 
 KIND, FORMAT, RECORD = "leaderboard", 1, "leaderboard.json"
+FAILURE_KIND, FAILURE_FORMAT, FAILURE_SUFFIX = "failed submission", 1, ".failed"
 CLASSES = (*get_args(Given), "unknown", "failed")
 
 
-class _Failure(NamedTuple):
-    kind: str = "failed submission"
-    format: int = 1
-    suffix: str = ".failed"
-
-
-FAILURE = _Failure()
+def save_failure(path: Path, name: str, reason: str, data: Dataset) -> None:
+    failure = {"name": name, "reason": reason, "data": data.id, "benchmark": data.benchmark.name}
+    write_record(path, FAILURE_KIND, FAILURE_FORMAT, failure)
 
 
 def summary(card: Scorecard) -> dict[str, Any]:
@@ -41,32 +40,37 @@ def boards(folder: Path) -> list[dict[str, Any]]:
     """One for each dataset and set of rules. Entries are ranked within their class, and equal scores share a rank."""
     found: dict[tuple[str, str], dict[str, Any]] = {}
 
-    def entries(data: str, rules: str, benchmark: str) -> list[dict[str, Any]]:
-        return found.setdefault((data, rules), {"benchmark": benchmark, "data": data, "rules": rules, "entries": []})[
-            "entries"
-        ]
+    def enter(data: str, rules: str, benchmark: str, **entry: Any) -> None:
+        empty = {"benchmark": benchmark, "data": data, "rules": rules, "entries": []}
+        found.setdefault((data, rules), empty)["entries"].append(entry)
 
     for card in map(open_scorecard, sorted(folder.glob("*.json"))):
-        entry = {"name": card["model"]["name"], "given": card["model"]["given"], **summary(card)}
-        entries(card["data"]["id"], card.get("rules", "locum"), card["benchmark"]["name"]).append(entry)
-    for path in sorted(folder.glob(f"*{FAILURE.suffix}")):
-        failure = read_record(path, FAILURE.kind, FAILURE.format, ("name", "reason", "data", "benchmark"))
-        rules = next((rules for data, rules in found if data == failure["data"]), "locum")
-        entries(failure["data"], rules, failure["benchmark"]).append(
-            {"name": failure["name"], "given": "failed", "reason": failure["reason"]}
-        )
-    for board in found.values():
-        board["entries"].sort(key=lambda entry: (CLASSES.index(entry["given"]), -entry.get("score", 0)))
-        for given in CLASSES:
-            peers = [entry for entry in board["entries"] if entry["given"] == given]
-            scores = [-entry.get("score", 0) for entry in peers]
-            for entry in peers:
-                entry["rank"] = None if given == "failed" else 1 + bisect_left(scores, -entry["score"])
-    return list(found.values())
+        board = card["data"]["id"], card.get("rules", OUR_RULES), card["benchmark"]["name"]
+        enter(*board, name=card["model"]["name"], given=card["model"]["given"], **summary(card))
+    for path in sorted(folder.glob(f"*{FAILURE_SUFFIX}")):
+        failure = read_record(path, FAILURE_KIND, FAILURE_FORMAT, ("name", "reason", "data", "benchmark"))
+        rules = next((rules for data, rules in found if data == failure["data"]), OUR_RULES)
+        board = failure["data"], rules, failure["benchmark"]
+        enter(*board, name=failure["name"], given="failed", reason=failure["reason"])
+    return [board | {"entries": _ranked(board["entries"])} for board in found.values()]
+
+
+def _ranked(entries: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    ranked = []
+    for given in CLASSES:
+        peers = sorted((entry for entry in entries if entry["given"] == given), key=_descending_score)
+        for entry in peers:
+            ahead = bisect_left(peers, _descending_score(entry), key=_descending_score)
+            ranked.append(entry | {"rank": None if given == "failed" else 1 + ahead})
+    return ranked
+
+
+def _descending_score(entry: dict[str, Any]) -> float:
+    return -entry.get("score", 0)
 
 
 def write_leaderboard(scorecards: PathLike, out: PathLike) -> Path:
-    """From a folder of scorecards, or the folder of a run or competition. Returns the page."""
+    """Rank a folder of scorecards, or those of a run or competition. Returns the page."""
     source = Path(scorecards).expanduser()
     ranked = boards(source / "scorecards" if (source / "scorecards").is_dir() else source)
     if not ranked:
@@ -82,10 +86,5 @@ def write_leaderboard(scorecards: PathLike, out: PathLike) -> Path:
         ]
         with replacing(folder / "leaderboard.csv") as unfinished:
             write_csv(unfinished, DataFrame(rows).astype({"rank": "Int64"}))
-        return write_page(
-            folder / "index.html",
-            Path(__file__).parent / "templates" / "leaderboard.html",
-            boards=ranked,
-            classes=CLASSES,
-            words=words,
-        )
+        template = Path(__file__).parent / "templates" / "leaderboard.html"
+        return write_page(folder / "index.html", template, boards=ranked, classes=CLASSES, words=words)

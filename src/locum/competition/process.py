@@ -35,15 +35,8 @@ class Process:
         self._limits, self._deadline, self._log = limits, time.monotonic() + limits.seconds, scratch / "log.txt"
         self._outputs, self._arrays = data.benchmark.outputs, shared_arrays(scratch, data, most_rows, create=True)
         # -P keeps the submission's files from standing in for modules of ours.
-        command = [
-            sys.executable,
-            "-P",
-            "-m",
-            "locum.competition.worker",
-            str(data.folder.resolve()),
-            str(scratch),
-            str(most_rows),
-        ]
+        command = [sys.executable, "-P", "-m", "locum.competition.worker"]
+        command += map(str, (data.folder.resolve(), scratch, most_rows, os.getpid()))
         with self._log.open("wb") as log:
             self._child = subprocess.Popen(
                 command,
@@ -80,8 +73,9 @@ class Process:
             self._arrays[name][:rows] = values
         with suppress(OSError):  # if it has died, the reply says how
             self._child.stdin.write(b"%d\n" % rows)  # type: ignore[union-attr]
-        answered = str(self._reply().get("outputs"))
-        return {name: self._arrays[name][:rows].copy() for name in self._outputs if repr(name) in answered}
+        answered = self._reply().get("outputs")
+        names = [name for name in self._outputs if isinstance(answered, list) and name in answered]
+        return {name: self._arrays[name][:rows].copy() for name in names}
 
     def _listen(self, stream: IO[bytes]) -> None:
         with stream, open(stream.fileno(), "rb", closefd=False) as lines:
@@ -128,10 +122,6 @@ class Process:
         with suppress(subprocess.TimeoutExpired):
             self._child.wait(1)
         code = self._child.returncode
-        return (
-            "it closed its output"
-            if code is None
-            else f"exit status {code}"
-            if code >= 0
-            else signal.strsignal(-code) or f"signal {-code}"
-        )
+        if code is None:
+            return "it closed its output"
+        return f"exit status {code}" if code >= 0 else signal.strsignal(-code) or f"signal {-code}"

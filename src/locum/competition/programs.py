@@ -16,7 +16,7 @@ from locum.errors import LocumError
 from locum.folders import read_record, write_record, write_text
 from locum.report.html import write_report
 
-OUTCOME = "outcome.json", "trial", 1
+KIND, FORMAT, RECORD = "trial", 1, "outcome.json"
 COLUMNS = {
     "score": "Score",
     "test": "Test",
@@ -28,24 +28,22 @@ COLUMNS = {
 
 
 def ingest(input_data: Path, submission: Path, output: Path) -> None:
-    public, limits = (
-        Dataset(input_data / "public"),
-        Limits.model_validate_json((input_data / "limits.json").read_bytes()),
-    )
+    public = Dataset(input_data / "public")
+    limits = Limits.model_validate_json((input_data / "limits.json").read_bytes())
     hidden = {
         split: {name: ArrayFile(paths[name]) for name in public.benchmark.inputs}
         for split, paths in find_arrays(input_data / "hidden").items()
     }
     output.mkdir(parents=True, exist_ok=True)
-    write_record(output / OUTCOME[0], *OUTCOME[1:], run_trial(submission, public, hidden, output, limits))
+    write_record(output / RECORD, KIND, FORMAT, run_trial(submission, public, hidden, output, limits))
 
 
 def grade(inputs: Path, output: Path) -> None:
-    outcome = read_record(inputs / "res" / OUTCOME[0], *OUTCOME[1:], ("given", "speed"))
-    card, classes = scorecard_of("submission", inputs / "res", outcome, Dataset(inputs / "ref")), get_args(Given)
-    figures = summary(card) | {
-        "given": classes.index(outcome["given"]) if outcome["given"] in classes else len(classes) - 1
-    }
+    outcome = read_record(inputs / "res" / RECORD, KIND, FORMAT, ("given", "speed"))
+    card = scorecard_of("submission", inputs / "res", outcome, Dataset(inputs / "ref"))
+    classes = get_args(Given)  # a model that declares none of these counts as given the most
+    given = classes.index(outcome["given"]) if outcome["given"] in classes else len(classes) - 1
+    figures = summary(card) | {"given": given}
     write_text(output / "scores.json", json.dumps({key: round(min(figures[key] or 0.0, 1e9), 6) for key in COLUMNS}))
     write_report([card], output / "detailed_results.html", own_plots=False)  # a use case's plots may draw the answers
 

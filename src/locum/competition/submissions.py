@@ -1,5 +1,6 @@
 """Unpack a submission, and say what it holds."""
 
+import hashlib
 import json
 import shutil
 import stat
@@ -24,7 +25,7 @@ class Submission(Settings):
 def unpack(source: Path, folder: Path) -> Path:
     """Copy a zip or a folder into `folder`, and return where its top files lie."""
     if source.is_dir():
-        files = [path for path in source.rglob("*") if path.is_symlink() or not path.is_dir()]
+        files = _files(source)
         _check([(str(path.relative_to(source)), path.lstat().st_mode, path.lstat().st_size) for path in files])
         shutil.copytree(source, folder, copy_function=shutil.copyfile)
     else:
@@ -35,12 +36,24 @@ def unpack(source: Path, folder: Path) -> Path:
         except (OSError, zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, NotImplementedError) as error:
             raise LocumError(f"{source.name} is not a readable zip file or folder ({error}).") from error
     folder.mkdir(exist_ok=True)
-    while (
-        len(entries := [path for path in folder.iterdir() if not path.name.startswith((".", "__"))]) == 1
-        and entries[0].is_dir()
-    ):
+    while len(entries := _visible(folder)) == 1 and entries[0].is_dir():
         folder = entries[0]  # people zip the folder, not its contents
     return folder
+
+
+def fingerprint(source: Path) -> str:
+    """Changes when a file of the submission does. It reads none, so it is quick whatever was sent."""
+    files = {str(path.relative_to(source)): path.lstat() for path in (_files(source) if source.is_dir() else [source])}
+    listing = sorted((name, file.st_size, file.st_mtime_ns, file.st_ctime_ns) for name, file in files.items())
+    return hashlib.sha256(ascii(listing).encode()).hexdigest()[:16]
+
+
+def _files(folder: Path) -> list[Path]:
+    return [path for path in folder.rglob("*") if path.is_symlink() or not path.is_dir()]
+
+
+def _visible(folder: Path) -> list[Path]:
+    return [path for path in folder.iterdir() if not path.name.startswith((".", "__"))]
 
 
 def _check(entries: list[tuple[str, int, int]]) -> None:

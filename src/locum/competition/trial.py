@@ -15,6 +15,7 @@ import numpy as np
 
 from locum.competition.process import Limits, Process
 from locum.competition.submissions import OURS, unpack
+from locum.contracts import Fields
 from locum.cores import available_cores
 from locum.data.arrays import ArrayFile, reserve
 from locum.data.dataset import Dataset, Split
@@ -44,6 +45,16 @@ def _practice(public: Dataset) -> Split:
     return public[list(public)[-1]]
 
 
+def _warm_up_rows(public: Dataset, rows: int) -> Fields:
+    known = _practice(public).first_batch(public.benchmark.inputs, rows)
+    return {name: np.resize(values, (rows, *values.shape[1:])) for name, values in known.items()}
+
+
+def _reserve(folder: Path, rows: int, names: list[str], data: Dataset) -> dict[str, ArrayFile]:
+    variables = {name: data.variables[name] for name in names}
+    return {name: reserve(folder / f"{name}.npy", (rows, *own.shape), own.dtype) for name, own in variables.items()}
+
+
 def _timed(
     source: Path, public: Dataset, hidden: HiddenInputs, out: Path | None, limits: Limits
 ) -> tuple[str, dict[str, Any]]:
@@ -53,20 +64,12 @@ def _timed(
     with tempfile.TemporaryDirectory(prefix="locum-", ignore_cleanup_errors=True) as scratch:
         folder = unpack(source, Path(scratch, "submission"))
         with Process(folder, public, Path(scratch), batch, limits) as process:
-            given, known = process.ready(), _practice(public).first_batch(public.benchmark.inputs, batch)
-            names = list(
-                process.predict({name: np.resize(values, (batch, *values.shape[1:])) for name, values in known.items()})
-            )
+            given = process.ready()
+            names = list(process.predict(_warm_up_rows(public, batch)))
+            if not names:
+                raise LocumError(f"It predicted none of {listed(public.benchmark.outputs, 12)}.")
             for split, files in hidden.items():
-                shapes = {name: (sizes[split], *public.variables[name].shape) for name in names}
-                targets = (
-                    {
-                        name: reserve(out / split / f"{name}.npy", shape, public.variables[name].dtype)
-                        for name, shape in shapes.items()
-                    }
-                    if out
-                    else {}
-                )
+                targets = _reserve(out / split, sizes[split], names, public) if out else {}
                 for k, arrays in enumerate(zip(*(file.batches(batch) for file in files.values()), strict=True)):
                     start = time.perf_counter()
                     predicted = process.predict(dict(zip(files, arrays, strict=True)))
@@ -75,8 +78,6 @@ def _timed(
                         if name not in predicted or not np.isfinite(predicted[name]).all():
                             raise LocumError(f"Its {name} is missing, NaN or infinite in some rows of {split}.")
                         target.write(k * batch, predicted[name])
-    if not names:
-        raise LocumError(f"It predicted none of {listed(public.benchmark.outputs, 12)}.")
     seconds, rows = np.array(calls).T
     spread = {"fastest": min(seconds / rows), "slowest": max(seconds / rows), "repeats": len(calls)}
     return given, {"batch": batch, "seconds_per_row": seconds.sum() / rows.sum(), **spread}

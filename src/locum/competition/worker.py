@@ -1,12 +1,15 @@
-"""The process in which one submission runs. It answers each line of JSON with another."""
+"""The process in which one submission runs. Each request is a number of rows, and each reply a line of JSON."""
 
 import json
 import os
 import sys
+from contextlib import suppress
 from pathlib import Path
+from threading import Thread
 from typing import Any
 
 import numpy as np
+import psutil
 
 from locum.competition.exchange import shared_arrays
 from locum.competition.lips_form import LipsSubmission
@@ -45,11 +48,8 @@ def serve(folder: Path, data: Dataset, scratch: Path, most_rows: int) -> None:
         print(json.dumps(content), file=replies)
 
     try:
-        arrays, task, model = (
-            shared_arrays(scratch, data, most_rows, create=False),
-            task_for(None, data),
-            prepare(folder, data),
-        )
+        arrays, task = shared_arrays(scratch, data, most_rows, create=False), task_for(None, data)
+        model = prepare(folder, data)
         reply(given=model.record()["given"])
         for rows in map(int, requests):
             predicted = checked(model.predict({name: arrays[name][:rows] for name in task.inputs}), task.outputs, rows)
@@ -65,5 +65,14 @@ def serve(folder: Path, data: Dataset, scratch: Path, most_rows: int) -> None:
         reply(error=f"It crashed: {blame(error) or repr(error)}".replace(f"{folder}{os.sep}", "")[:2000])
 
 
+def end_with(organiser: psutil.Process) -> None:
+    """Once the command has been killed, nothing else would hold the submission to its limits."""
+    organiser.wait()
+    for member in (*psutil.Process().children(recursive=True), psutil.Process()):
+        with suppress(psutil.Error):
+            member.kill()
+
+
 if __name__ == "__main__":
+    Thread(target=end_with, args=[psutil.Process(int(sys.argv[4]))], daemon=True).start()
     serve(Path.cwd(), Dataset(Path(sys.argv[1])), Path(sys.argv[2]), int(sys.argv[3]))

@@ -68,13 +68,8 @@ def _split(cards: Sequence[Scorecard], split: str) -> Section:
         rule = next((own["physics"][name] for own in scored if own and "measure" in own["physics"][name]), None)
         measure = rule["measure"] if rule else "violation"
         note = f"{thresholds(rule, measure)}; truth {formatted(rule[f'truth_{measure}'], measure)}" if rule else ""
-        laws.append(
-            Row(
-                law["title"] + " (weighted error)" * (measure == "weighted_error"),
-                graded("physics", name, measure),
-                note,
-            )
-        )
+        title = f"{law['title']} (weighted error)" if measure == "weighted_error" else law["title"]
+        laws.append(Row(title, graded("physics", name, measure), note))
     if overloads := next((own["overloads"] for own in scored if own and own["overloads"]), None):
         for label, key, note in (
             ("Overloads missed", "missed", f"of {overloads['overloads']:,}"),
@@ -90,9 +85,8 @@ def _speed(cards: Sequence[Scorecard]) -> list[Row]:
     if first is None:
         return []
     rows = []
-    for size in (
-        ("largest", "industrial") if first["largest"]["batch"] != first["industrial"]["batch"] else ("industrial",)
-    ):
+    is_one_batch = first["largest"]["batch"] == first["industrial"]["batch"]
+    for size in ["industrial"] if is_one_batch else ["largest", "industrial"]:
         timings = [card["speed"][size] if card["speed"] else None for card in cards]
         times = [Cell(duration(own["seconds_per_row"]) if own else "not timed") for own in timings]
         rows.append(Row(f"Per row, {first[size]['batch']:,} at a time", times, f"{size} batch"))

@@ -22,10 +22,8 @@ class _Headline:
         accuracy, units = next(iter(cards[0]["splits"].values()))["accuracy"], cards[0]["data"]["units"]
         self.variable = next(name for name in units if "metric" in accuracy.get(name, {}))
         self.rule, self.unit = accuracy[self.variable], units[self.variable]
-        self.label, self.floor = (
-            literal(f"{METRIC_NAMES[self.rule['metric']]} of {self.variable}"),
-            FLOOR * self.rule["great"] or 1e-12,
-        )
+        self.label = literal(f"{METRIC_NAMES[self.rule['metric']]} of {self.variable}")
+        self.floor = FLOOR * self.rule["great"] or 1e-12
 
     def error(self, card: Scorecard, split: str) -> float | None:
         value = card["splits"].get(split, {}).get("accuracy", {}).get(self.variable, {}).get(self.rule["metric"])
@@ -94,9 +92,9 @@ def error_against_time(cards: Sequence[Scorecard]) -> Plot | None:
     headline.shade(axes.axhspan)
     axes.set_ylim(bottom=headline.floor / 2)
     _legend(figure, axes)
-    marks = f"Filled: {SPLIT_NAMES[splits[0]].lower()}. " + f"Hollow: {SPLIT_NAMES[splits[-1]].lower()}. " * (
-        len(splits) > 1
-    )
+    marks = f"Filled: {SPLIT_NAMES[splits[0]].lower()}. "
+    if len(splits) > 1:
+        marks += f"Hollow: {SPLIT_NAMES[splits[-1]].lower()}. "
     return Plot(
         "Error against time",
         f"{marks}Lower left is better. The bands are great and acceptable; smaller errors are drawn at the bottom.",

@@ -45,10 +45,8 @@ def _finding(card: Scorecard, split: str) -> str:
     if not wrong:
         return f"is accurate enough but {laws}" if broken else "can stand in"
     graded = sum("grade" in own for own in card["splits"][split]["accuracy"].values())
-    return (
-        f"is too far off on {'every output' if len(wrong) == graded > 1 else joined(wrong)}"
-        + f", and {laws}" * bool(broken)
-    )
+    outputs = "every output" if len(wrong) == graded > 1 else joined(wrong)
+    return f"is too far off on {outputs}, and {laws}" if broken else f"is too far off on {outputs}"
 
 
 def verdict(cards: Sequence[Scorecard]) -> str:
@@ -72,9 +70,9 @@ def pace(cards: Sequence[Scorecard]) -> str:
         for card in cards
         if card["speed"] and EXACT in card["speed"]["largest"]["speed_up"] and card["model"]["name"] != EXACT
     }
-    slower = [f"{figure(1 / ratio)} times as fast as {name}" for name, ratio in ratios.items() if ratio < 1]
-    faster = [f"{name} is {figure(ratio)} times" for name, ratio in ratios.items() if ratio >= 1]
-    sentences = [f"The exact solver is itself {joined(slower)}."] * bool(slower) + [
-        f"{joined(faster)} as fast as the exact solver."
-    ] * bool(faster)
+    faster = [f"{name} ({figure(ratio)}×)" for name, ratio in ratios.items() if ratio >= 1]
+    slower = [f"{name} ({figure(1 / ratio)}×)" for name, ratio in ratios.items() if ratio < 1]
+    sentences = [f"Faster than the exact solver: {joined(faster)}."] if faster else []
+    if slower:
+        sentences.append(f"The exact solver is itself faster than {joined(slower)}.")
     return " ".join(sentences)

@@ -20,11 +20,9 @@ def figure(value: float) -> str:
 def formatted(value: float | None, measure: str, unit: str = "") -> str:
     if value is None:
         return "not finite"
-    return (
-        f"{figure(100 * value)}%"
-        if measure in FRACTIONS
-        else f"{figure(value)} {unit}{'²' * (measure == 'mse' and unit != '')}".strip()
-    )
+    if measure in FRACTIONS:
+        return f"{figure(100 * value)}%"
+    return f"{figure(value)} {unit}{'²' if measure == 'mse' else ''}" if unit else figure(value)
 
 
 def duration(seconds: float) -> str:
