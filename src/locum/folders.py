@@ -4,6 +4,7 @@ import json
 import os
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from contextvars import ContextVar
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +13,8 @@ from filelock import FileLock, Timeout
 from locum.errors import LocumError, listed
 
 PathLike = str | os.PathLike[str]
-LOCK, UNFINISHED = ".lock", ".unfinished"
+LOCK, PERMIT, UNFINISHED = ".lock", ".permit-", ".unfinished"
+_permit: ContextVar[Path | None] = ContextVar("permit", default=None)
 _HARMLESS = {LOCK, ".DS_Store", "Thumbs.db", "desktop.ini", ".gitkeep", ".gitignore"}
 
 
@@ -22,11 +24,13 @@ def claim(path: PathLike, kind: str, marker: str = "manifest.json") -> Iterator[
 
     `marker` is the record that shows this. Write it, with `write_record`, before any other file.
     """
+    check_permit()
     folder = Path(path).expanduser()
     if folder.exists() and not folder.is_dir():
         raise LocumError(f"{folder} is a file. Give a new or empty folder for the {kind}.")
     folder.mkdir(parents=True, exist_ok=True)
-    others = sorted({entry.name for entry in folder.iterdir()} - _HARMLESS - {marker + UNFINISHED})
+    names = {entry.name for entry in folder.iterdir()} - _HARMLESS - {marker + UNFINISHED}
+    others = sorted(name for name in names if not name.startswith(PERMIT))
     if others and not _is_record(folder / marker, kind):
         raise LocumError(
             f"{folder} holds other files ({listed(others)}) and no readable {kind} of locum's. "
@@ -38,18 +42,64 @@ def claim(path: PathLike, kind: str, marker: str = "manifest.json") -> Iterator[
     except Timeout:
         raise LocumError(f"Another command is writing to {folder}. Wait for it, or give another folder.") from None
     try:
+        for stale in folder.glob(f"{PERMIT}*"):  # of a command that was killed, whose workers may still be busy
+            stale.unlink(missing_ok=True)
         yield folder
     finally:
         lock.release()
 
 
 @contextmanager
+def permit_in(folder: Path, name: str) -> Iterator[Path]:
+    """A file in a claimed folder. Other machines may write there for as long as they can open it."""
+    permit = folder.absolute() / f"{PERMIT}{name}"
+    permit.touch()
+    try:
+        yield permit
+    finally:
+        permit.unlink(missing_ok=True)
+
+
+@contextmanager
+def writing_under(permit: Path | None) -> Iterator[None]:
+    """For a worker's thread, which writes to a folder that another process has claimed."""
+    before = _permit.set(permit)
+    try:
+        yield
+    finally:
+        _permit.reset(before)
+
+
+def check_permit() -> bool:
+    """Whether this thread writes under a permit. Raises if that has been withdrawn."""
+    if (permit := _permit.get()) is not None:
+        try:
+            permit.read_bytes()  # NFS would answer a mere `exists` from its cache
+        except OSError:
+            raise LocumError(f"The command that was writing to {permit.parent} has ended.") from None
+    return permit is not None
+
+
+@contextmanager
+def naming(path: Path) -> Iterator[None]:
+    """The error of a full disk does not say which file it was."""
+    try:
+        yield
+    except OSError as error:
+        if error.errno and not error.filename:
+            error.filename = str(path)
+        raise
+
+
+@contextmanager
 def replacing(path: Path) -> Iterator[Path]:
     """A name to write to, which takes the place of `path` only once it is whole."""
+    check_permit()
     path.parent.mkdir(parents=True, exist_ok=True)
     unfinished = path.with_name(path.name + UNFINISHED)
     try:
-        yield unfinished
+        with naming(path):
+            yield unfinished
         unfinished.replace(path)
     finally:
         unfinished.unlink(missing_ok=True)

@@ -5,6 +5,7 @@ import time
 
 import numpy as np
 import pytest
+from written import contents, parts_done
 
 import locum
 from locum import LocumError
@@ -13,19 +14,11 @@ from locum.grid.simulator import GridSimulator
 from locum.grid.use_case import GridUseCase
 
 
-def contents(folder):
-    return {
-        str(path.relative_to(folder)): path.read_bytes()
-        for path in folder.rglob("*")
-        if path.is_file() and path.name != ".lock"
-    }
-
-
 def test_a_killed_run_resumes_to_the_same_bytes_with_other_workers(tmp_path, monkeypatch):
     locum.generate("grid14-remedial", tmp_path / "whole", rows=100_000, workers=2)
     arguments = "generate", "grid14-remedial", "--rows", "100000", "--workers", "1", "--out", tmp_path / "broken"
     with subprocess.Popen([sys.executable, "-m", "locum", *arguments]) as process:
-        while process.poll() is None and len(list(tmp_path.glob("broken/.parts/*.json"))) < 3:
+        while process.poll() is None and parts_done(tmp_path / "broken") < 3:
             time.sleep(0.002)
         process.kill()
     with pytest.raises(LocumError, match="unfinished"):
@@ -33,8 +26,10 @@ def test_a_killed_run_resumes_to_the_same_bytes_with_other_workers(tmp_path, mon
     with (tmp_path / "broken/train/a_or.npy").open("r+b") as file:  # as a power cut would leave a part marked done
         file.seek(1000)
         file.write(bytes(100))
-    done, made, make_part = len(list(tmp_path.glob("broken/.parts/*.json"))), [], GridSimulator.make_part
+    done, made, make_part = parts_done(tmp_path / "broken"), [], GridSimulator.make_part
     monkeypatch.setattr(GridSimulator, "make_part", lambda *args: made.append(args[1:3]) or make_part(*args))
+    with (tmp_path / "broken/.parts.jsonl").open("a") as journal:
+        journal.write('["train", 12')
     data = locum.generate("grid14-remedial", tmp_path / "broken", rows=100_000, workers=3)
 
     assert contents(tmp_path / "broken") == contents(tmp_path / "whole")

@@ -4,7 +4,6 @@ import pytest
 
 import locum
 from locum import LocumError
-from locum.experiments import trials
 from locum.experiments.summary import readable, summarise
 from locum.models.fc import FullyConnected
 from locum.scoring import timing
@@ -37,7 +36,7 @@ def test_the_command_spans_benchmarks_keeps_the_budget_and_repeats_no_work(comma
     assert status == 0 and table["benchmark"].tolist() == ["grid14-risk", "grid14-remedial"]
     assert (table["training_seconds"] >= 0.1).all()
 
-    monkeypatch.setattr(trials, "train", lambda *_, **__: pytest.fail("trained again"))
+    monkeypatch.setattr("locum.models.entrants.train", lambda *_, **__: pytest.fail("trained again"))
     assert command(*arguments, "--seconds", 0.2) == (0, first)
     with pytest.raises(pytest.fail.Exception):  # another budget is another result
         command(*arguments, "--seconds", 0.3)

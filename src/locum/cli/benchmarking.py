@@ -7,7 +7,7 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 import locum
-from locum.cli.options import BenchmarkName, Changes, Data, Device, Out, Replace, Rows, Seed, names, settings
+from locum.cli.options import BenchmarkName, Changes, Cluster, Data, Device, Out, Replace, Rows, Seed, names, settings
 
 SettingsFile = Annotated[str | None, Option("--settings", metavar="FILE", help="TOML, or LIPS's FILE.ini:SECTION.")]
 
@@ -18,6 +18,7 @@ def run(
     rows: Rows = None,
     out: Annotated[Path | None, Option(metavar="DIR", help="runs/BENCHMARK by default.")] = None,
     seed: Seed = 0,
+    cluster: Cluster = None,
     device: Device = "cpu",
     changes: Changes = None,
     replace: Replace = False,
@@ -31,6 +32,7 @@ def run(
         models=names(models),
         rows=rows,
         seed=seed,
+        cluster=cluster,
         device=device,
         settings=settings(changes),
         replace=replace,
@@ -45,6 +47,7 @@ def generate(
     rows: Rows = None,
     seed: Seed = 0,
     workers: Annotated[int | None, Option(metavar="N", help="All cores by default.")] = None,
+    cluster: Cluster = None,
     device: Device = "cpu",
     keep_failed: Annotated[
         bool, Option("--keep-failed", help="Keep rows that fail to solve, labelled by `status`.")
@@ -54,7 +57,9 @@ def generate(
     """Generate a dataset. Run it again to resume."""
     chosen = settings(changes) | ({"keep_failed": True} if keep_failed else {})
     _print_dataset(
-        locum.generate(benchmark, out, rows=rows, seed=seed, workers=workers, device=device, settings=chosen)
+        locum.generate(
+            benchmark, out, rows=rows, seed=seed, workers=workers, cluster=cluster, device=device, settings=chosen
+        )
     )
 
 

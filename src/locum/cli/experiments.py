@@ -9,7 +9,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 import locum
-from locum.cli.options import Changes, Data, Device, Out, Rows, Seed, names, settings
+from locum.cli.options import Changes, Cluster, Data, Device, Out, Rows, Seed, names, settings
 from locum.errors import LocumError
 
 
@@ -23,12 +23,25 @@ def tune(
         Option(metavar="KEY=RANGE", help="LOW..HIGH or [A, B]; may be repeated. The usual settings by default."),
     ] = None,
     seed: Seed = 0,
+    at_once: Annotated[
+        int, Option(metavar="N", help="Trials drawn together; a cluster trains that many at a time.")
+    ] = 4,
+    cluster: Cluster = None,
     device: Device = "cpu",
     changes: Changes = None,
 ) -> None:
     """Search for a model's settings, judged on val. Run it again to resume."""
     found = locum.tune(
-        model, data, out, trials=trials, search=settings(search), seed=seed, device=device, settings=settings(changes)
+        model,
+        data,
+        out,
+        trials=trials,
+        search=settings(search),
+        seed=seed,
+        at_once=at_once,
+        cluster=cluster,
+        device=device,
+        settings=settings(changes),
     )
     options = [f"--set {shlex.quote(f'{name}={json.dumps(value)}')}" for name, value in found.settings.items()]
     print(f"Best of {len(found.trials)} trials: {' '.join(options) or 'the default settings'}")
@@ -50,6 +63,7 @@ def study(
     seconds: Annotated[float | None, Option(metavar="S", help="Each model's training budget.")] = None,
     sizes: Annotated[str | None, Option(metavar="N,N", help="Training rows, or batch sizes for batch.")] = None,
     out: Annotated[Path, Option(metavar="DIR")] = Path("studies"),
+    cluster: Cluster = None,
     device: Device = "cpu",
     changes: Changes = None,
 ) -> None:
@@ -64,6 +78,7 @@ def study(
         rows=rows,
         seconds=seconds,
         sizes=_whole_numbers(sizes, "--sizes"),
+        cluster=cluster,
         device=device,
         settings=settings(changes),
     )

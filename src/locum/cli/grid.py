@@ -7,6 +7,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 import locum
+from locum.cli.options import Cluster
 
 GridSource = Annotated[str, Argument(help="A .m, .mat or pandapower .json file, or a grid2op name or folder.")]
 
@@ -29,6 +30,7 @@ def solve(
     ] = False,
     most: Annotated[int, Option(metavar="N", help="Cases and violations to keep, worst first.")] = 100_000,
     threads: Annotated[int | None, Option(metavar="N", help="All cores by default.")] = None,
+    cluster: Cluster = None,
     out: Annotated[Path | None, Option(metavar="DIR", help="Write CSV tables and a page here.")] = None,
 ) -> None:
     """Solve a grid and its contingencies, and rank the violations."""
@@ -38,7 +40,9 @@ def solve(
         check_folder(out)
     outages = {"n_1": n_1, "n_2": n_2, "generators": generators, "contingencies": contingencies}
     method = {"dc": dc, "reactive_limits": reactive_limits, "distributed_slack": distributed_slack}
-    study = locum.grid.screen(grid, injections=injections, most=most, threads=threads, **outages, **method)
+    study = locum.grid.screen(
+        grid, injections=injections, most=most, threads=threads, cluster=cluster, **outages, **method
+    )
     print_study(study)
     if out is not None:
         print(f"Report: {study.save(out)}")

@@ -4,6 +4,7 @@ These are plain reads and writes, not mappings: memory stays small, and a full d
 """
 
 import math
+import os
 import zipfile
 import zlib
 from collections.abc import Iterable, Iterator, Mapping
@@ -16,6 +17,7 @@ from numpy import ndarray
 from numpy.lib import format as npy
 
 from locum.errors import LocumError
+from locum.folders import check_permit, naming
 
 BATCH_BYTES = 16 * 2**20
 SPLIT_FOLDERS = {
@@ -76,7 +78,10 @@ class ArrayFile:
     def write(self, first: int, rows: ndarray, checksum: int = 0) -> int:
         """Returns `checksum`, carried on over the bytes written."""
         raw = np.ascontiguousarray(rows, self.dtype).reshape(-1).view(np.uint8).data
-        with self.path.open("r+b") as file:
+        # On a cluster, bytes in one machine's cache would be lost with it, and NFS would write back whole pages,
+        # over the neighbouring rows of other machines. A synchronous write does neither.
+        flags = os.O_WRONLY | getattr(os, "O_BINARY", 0) | (getattr(os, "O_DSYNC", 0) if check_permit() else 0)
+        with naming(self.path), os.fdopen(os.open(self.path, flags), "wb") as file:
             file.seek(self._start + first * self.row_bytes)
             file.write(raw)
         return zlib.crc32(raw, checksum)
@@ -91,7 +96,7 @@ def reserve(path: Path, shape: tuple[int, ...], dtype: str) -> ArrayFile:
     """A `.npy` file of this size. Rows that it already holds stay."""
     path.parent.mkdir(exist_ok=True)
     path.touch()
-    with path.open("r+b") as file:
+    with naming(path), path.open("r+b") as file:
         npy.write_array_header_1_0(file, {"descr": np.dtype(dtype).str, "fortran_order": False, "shape": shape})
         file.truncate(file.tell() + np.dtype(dtype).itemsize * math.prod(shape))
     return ArrayFile(path)

@@ -156,6 +156,10 @@ class Dataset(Mapping[str, Split]):
         sizes = ", ".join(f"{split.rows:,} {name}" for name, split in self.items())
         return f"<Dataset {self.benchmark.name} in {self.folder}: {sizes}>"
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A worker opens the folder for itself."""
+        return _reopened, (self.folder.absolute(), self.id, self.benchmark.model_dump(mode="json"))
+
     @cached_property
     def system(self) -> Any:
         return self.use_case.load_system(self.folder / self.use_case.system_file)
@@ -165,6 +169,14 @@ class Dataset(Mapping[str, Split]):
         """The same for datasets of the same rows under the same rules."""
         recipe = self.manifest.model_dump(mode="json", exclude={"benchmark": {"models", "model_settings"}})
         return hashlib.sha256(json.dumps(recipe, sort_keys=True).encode()).hexdigest()[:16]
+
+
+def _reopened(folder: Path, expected_id: str, benchmark: Mapping[str, Any]) -> Dataset:
+    data = Dataset(folder)
+    if data.id != expected_id:
+        raise LocumError(f"{folder} holds another dataset there.")
+    data.benchmark = parse_benchmark(benchmark, str(folder))
+    return data
 
 
 def open_dataset(path: PathLike | Dataset) -> Dataset:

@@ -1,19 +1,22 @@
 """Generate a benchmark's dataset: seeded, in parts, and resumable."""
 
-import shutil
-from collections import Counter, deque
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from concurrent.futures import Future, ThreadPoolExecutor
+from itertools import islice
+from pathlib import Path
 from typing import Any
 
 from locum.benchmark import Benchmark, find_use_case, load_benchmark
 from locum.cores import available_cores
 from locum.data.dataset import KIND, Dataset, Manifest, SplitRecord
-from locum.data.parts import MARKS, PlannedPart
+from locum.data.parts import Journal, Mark, PartMaker
 from locum.data.writing import begin, check_variables, is_finished
 from locum.errors import LocumError
 from locum.folders import PathLike, claim
 from locum.progress import progress
+from locum.workers import Cluster, working
+
+MOST_WORKERS = 1024
 
 
 def generate(
@@ -23,12 +26,26 @@ def generate(
     rows: int | None = None,
     seed: int = 0,
     workers: int | None = None,
+    cluster: Cluster = None,
     device: str = "cpu",
     settings: Mapping[str, Any] | None = None,
 ) -> Dataset:
-    """Make whatever part of the dataset `out` lacks. The bytes do not depend on `workers`, or on interruptions."""
-    if seed < 0 or (workers is not None and workers < 1):
-        raise LocumError("The seed must not be negative, and there must be at least one worker.")
+    """Make whatever part of the dataset `out` lacks. The bytes depend neither on workers nor on interruptions.
+
+    Args:
+        benchmark: A built-in name, a benchmark file or a `Benchmark`.
+        out: A new or empty folder, or one that holds this dataset, whole or not.
+        rows: Training rows; the other splits keep their proportion.
+        seed: Of every random draw.
+        workers: Threads on this machine; one for each core by default.
+        cluster: A Dask scheduler's address or a `Client`, whose workers then write to `out` themselves.
+        device: "cpu", or "cuda" where the use case has a solver for it.
+        settings: Changes to the benchmark, such as {"system.variation": 0.1}.
+    """
+    if seed < 0 or (workers is not None and not 0 < workers <= MOST_WORKERS):
+        raise LocumError(f"The seed must not be negative, and there must be 1 to {MOST_WORKERS:,} workers.")
+    if workers is not None and cluster is not None:
+        raise LocumError("--workers counts threads on this machine, and a cluster has its own. Give only one of them.")
     plan = load_benchmark(benchmark, settings)
     plan = plan if rows is None else plan.with_rows(rows)
     use_case = find_use_case(plan.use_case)
@@ -36,50 +53,41 @@ def generate(
         raise LocumError(
             f"{plan.name} cannot be generated on {device!r}. Give --device {' or '.join(use_case.devices)}."
         )
-    simulator = use_case.simulator_on(plan, device)
-    check_variables(plan, simulator.origin)
-    sizes: dict[str, int] = {name: split.rows for name, split in plan.splits.items()}
-    manifest = Manifest.planned(plan, simulator.origin, sizes, seed)
+    maker = PartMaker(plan, Path(out).expanduser(), seed, device)
+    origin = maker.simulator.origin
+    check_variables(plan, origin)
+    manifest = Manifest.planned(plan, origin, {name: split.rows for name, split in plan.splits.items()}, seed)
     if (kind := device.partition(":")[0]) != "cpu":
         manifest.provenance["device"] = kind
     with claim(out, KIND) as folder:
+        journal = Journal(folder)
         if not is_finished(folder, manifest):
-            files, step = begin(folder, manifest, simulator.origin.system), simulator.part_rows
-            parts = (
-                PlannedPart(folder, split, range(first, min(first + step, size)), files[split])
-                for split, size in sizes.items()
-                for first in range(0, size, step)
-            )
-            rejected: dict[str, Counter[str]] = {split: Counter() for split in sizes}
-            with progress(f"Generating {plan.name}", sum(sizes.values())) as advance:
-                for part, counts in _on_threads(
-                    lambda part: part.make(simulator, seed), parts, workers or available_cores()
-                ):
-                    rejected[part.split].update(counts)
-                    advance(len(part.rows), part.split)
-            splits = {
-                name: SplitRecord(rows=size, rejected=dict(sorted(rejected[name].items())))
-                for name, size in sizes.items()
-            }
+            with working(maker, cluster, threads=workers or available_cores(), folder=folder) as make:
+                begin(folder, manifest, origin.system)
+                splits = _tally(plan, _every_part(maker, make, journal))
             manifest.model_copy(update={"complete": True, "splits": splits}).write(folder)
         elif (stored := Manifest.read(folder)).benchmark != manifest.benchmark:  # only in the models and their settings
             stored.model_copy(update={"benchmark": manifest.benchmark}).write(folder)
-        shutil.rmtree(folder / MARKS, ignore_errors=True)
+        journal.path.unlink(missing_ok=True)
     return Dataset(folder)
 
 
-def _on_threads(
-    make: Callable[[PlannedPart], Any], parts: Iterable[PlannedPart], workers: int
-) -> Iterator[tuple[PlannedPart, Any]]:
-    """Only a few parts are queued, so that an error or an interrupt stops the work at once."""
-    queued: deque[tuple[PlannedPart, Future[Any]]] = deque()
-    pool = ThreadPoolExecutor(workers)
-    try:
-        for part in parts:
-            queued.append((part, pool.submit(make, part)))
-            if len(queued) > 2 * workers:
-                oldest, future = queued.popleft()
-                yield oldest, future.result()
-        yield from ((part, future.result()) for part, future in queued)
-    finally:
-        pool.shutdown(cancel_futures=True)
+def _every_part(maker: PartMaker, make: Callable[[Iterable[Mark]], Iterator[Mark]], journal: Journal) -> Iterator[Mark]:
+    """Those that were made before are checked first."""
+    made = 0
+    for mark in make(journal.marks(maker.planned())):
+        made += 1
+        yield mark
+    yield from journal.adding(make(islice(maker.planned(), made, None)))
+
+
+def _tally(plan: Benchmark, marks: Iterable[Mark]) -> dict[str, SplitRecord]:
+    rejected: dict[str, Counter[str]] = {split: Counter() for split in plan.splits}
+    with progress(f"Generating {plan.name}", sum(split.rows for split in plan.splits.values())) as advance:
+        for mark in marks:
+            rejected[mark.split].update(mark.rejected)
+            advance(mark.stop - mark.first, mark.split)
+    return {
+        name: SplitRecord(rows=split.rows, rejected=dict(sorted(rejected[name].items())))
+        for name, split in plan.splits.items()
+    }

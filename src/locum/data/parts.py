@@ -1,42 +1,97 @@
-"""A part: one range of one split's rows, which is made, written and marked done on its own."""
+"""A part is one range of one split's rows, made and written on its own. A journal records those that are done."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from locum.contracts import Simulator
+from locum.benchmark import Benchmark, find_use_case, parse_benchmark
 from locum.data.arrays import ArrayFile
-from locum.folders import write_text
+from locum.errors import LocumError
+from locum.folders import naming
 
-MARKS = ".parts"
+JOURNAL = ".parts.jsonl"
 
 
-class PlannedPart(NamedTuple):
-    folder: Path
+class Mark(NamedTuple):
     split: str
-    rows: range
-    files: Mapping[str, ArrayFile]
+    first: int
+    stop: int
+    checksum: int | None = None  # of its bytes, once it is made
+    rejected: Mapping[str, int] = {}  # draws that were replaced, by reason
 
-    @property
-    def mark(self) -> Path:
-        return self.folder / MARKS / f"{self.split}-{self.rows.start}.json"
 
-    def make(self, simulator: Simulator, seed: int) -> Mapping[str, int]:
-        """Returns the draws that it rejected. A part that is done is only checked: a crash may have lost its bytes."""
-        if (rejected := self._rejected_if_done()) is not None:
-            return rejected
-        part, checksum = simulator.make_part(self.split, self.rows, seed), 0
-        for name, file in self.files.items():
-            checksum = file.write(self.rows.start, part.fields[name], checksum)
-        write_text(self.mark, json.dumps({"checksum": checksum, "rejected": dict(part.rejected)}))
-        return part.rejected
+class PartMaker:
+    """Any thread may call it. A worker that unpickles it builds a simulator of its own."""
 
-    def _rejected_if_done(self) -> Mapping[str, int] | None:
-        try:
-            mark, checksum = json.loads(self.mark.read_bytes()), 0
-        except (OSError, ValueError):
-            return None
-        for file in self.files.values():
-            checksum = file.checksum(self.rows, checksum)
-        return mark["rejected"] if checksum == mark["checksum"] else None
+    def __init__(self, plan: Benchmark, folder: Path, seed: int, device: str) -> None:
+        self._plan, self._folder, self._seed, self._device = plan, folder.absolute(), seed, device
+        self.simulator = find_use_case(plan.use_case).simulator_on(plan, device)
+        self._files: dict[str, dict[str, ArrayFile]] = {}
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        recipe = self._plan.model_dump(mode="json"), self._folder, self._seed, self._device
+        return _rebuilt, (*recipe, self.simulator.origin.provenance)
+
+    def planned(self) -> Iterator[Mark]:
+        step = self.simulator.part_rows
+        for name, split in self._plan.splits.items():
+            for first in range(0, split.rows, step):
+                yield Mark(name, first, min(first + step, split.rows))
+
+    def __call__(self, mark: Mark) -> Mark:
+        """A part that was made is only checked: a crash may have lost its bytes."""
+        rows, files = range(mark.first, mark.stop), self._files_of(mark.split)
+        if mark.checksum is not None:
+            checksum = 0
+            for file in files.values():
+                checksum = file.checksum(rows, checksum)
+            if checksum == mark.checksum:
+                return mark
+        part, checksum = self.simulator.make_part(mark.split, rows, self._seed), 0
+        for name, file in files.items():
+            checksum = file.write(rows.start, part.fields[name], checksum)
+        return mark._replace(checksum=checksum, rejected=dict(part.rejected))
+
+    def _files_of(self, split: str) -> dict[str, ArrayFile]:
+        if split not in self._files:
+            names = self.simulator.origin.variables
+            self._files[split] = {name: ArrayFile(self._folder / split / f"{name}.npy") for name in names}
+        return self._files[split]
+
+
+def _rebuilt(table: dict[str, Any], folder: Path, seed: int, device: str, provenance: Mapping[str, Any]) -> PartMaker:
+    maker = PartMaker(parse_benchmark(table, table["name"]), folder, seed, device)
+    found = maker.simulator.origin.provenance
+    for key in (key for key in provenance if found.get(key) != provenance[key]):
+        raise LocumError(f"its copy of the input files of {table['name']} differs, in `{key}`.")
+    return maker
+
+
+class Journal:
+    """A line for each of the first so many parts. Only the command that holds the folder writes to it."""
+
+    def __init__(self, folder: Path) -> None:
+        self.path = folder / JOURNAL
+
+    def marks(self, planned: Iterable[Mark]) -> Iterator[Mark]:
+        """Of the parts that were made. Whatever follows a torn line is dropped."""
+        self.path.touch()
+        with self.path.open("r+b") as file:
+            sound_bytes = 0
+            for line, expected in zip(file, planned, strict=False):
+                try:
+                    mark = Mark(*json.loads(line))
+                except (ValueError, TypeError):
+                    break
+                if mark[:3] != expected[:3] or not line.endswith(b"\n"):
+                    break
+                sound_bytes += len(line)
+                yield mark
+            file.truncate(sound_bytes)
+
+    def adding(self, marks: Iterable[Mark]) -> Iterator[Mark]:
+        with naming(self.path), self.path.open("a", buffering=1, encoding="utf-8") as file:
+            for mark in marks:
+                file.write(json.dumps(mark) + "\n")
+                yield mark

@@ -3,6 +3,8 @@
 import os
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
+from functools import partial
+from itertools import chain, product
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -13,9 +15,11 @@ from locum.data.dataset import Dataset, open_dataset
 from locum.data.generation import generate
 from locum.errors import LocumError, unknown
 from locum.experiments.summary import QUESTIONS, summarise, write_summary
-from locum.experiments.trials import Entrant, Trial, judged_splits, largest_batch, setting_names
+from locum.experiments.trials import Trial, judged_splits, largest_batch, setting_names
 from locum.folders import PathLike, claim, write_record
 from locum.models.catalogue import built_in_models
+from locum.models.entrants import Entrant, line_up, listed_models
+from locum.workers import Cluster, working
 
 KIND, FORMAT, RECORD = "study", 1, "study.json"
 MOST_SEEDS = 1000
@@ -35,11 +39,12 @@ def study(
     benchmarks: Source | Iterable[Source],
     out: PathLike = "studies",
     *,
-    models: Iterable[Any] | None = None,
+    models: Any = None,
     seeds: int | Iterable[int] | None = None,
     rows: int | None = None,
     seconds: float | None = None,
     sizes: Iterable[int] | None = None,
+    cluster: Cluster = None,
     device: str = "cpu",
     settings: Mapping[str, Any] | None = None,
 ) -> Study:
@@ -47,11 +52,15 @@ def study(
 
     Args:
         kind: "seeds", "volume", "batch" or "online".
-        models: Each benchmark's own list by default. A model is left out where its use case lacks it.
+        benchmarks: One or more built-in names, benchmark files or datasets.
+        out: A new or empty folder, or that of an earlier study.
+        models: As for `run`. Each benchmark's own list by default. A model is left out where its use case lacks it.
         seeds: How many, or which; they seed the training, and the data stays the same. 3 for "seeds", and else 1.
         rows: Training rows to generate; the other splits keep their proportion.
         seconds: The training budget of each model that has a `seconds` setting.
         sizes: Training rows for "volume" and "online", or batch sizes for "batch".
+        cluster: A Dask scheduler's address or a `Client`. Each worker process trains and times one model at a time.
+        device: Where the models run.
         settings: Changes to every benchmark, such as {"model_settings.fc.layers": [64]}.
     """
     if kind not in QUESTIONS:
@@ -66,23 +75,30 @@ def study(
     plans = [_planned(source, rows, settings or {}) for source in sources]
     if not plans or len({plan.name for plan, _ in plans}) < len(plans):
         raise LocumError("Give one or more benchmarks, each with a name of its own.")
-    chosen = _models_of([plan for plan, _ in plans], models)
-    with claim(out, KIND, RECORD) as folder:
+    asked = listed_models(models)
+    known = {name for plan, _ in plans for name in built_in_models(find_use_case(plan.use_case))}
+    chosen = [line_up(plan, asked, known) for plan, _ in plans]
+    needs = chosen, [given for _, given in plans]
+    with (
+        claim(out, KIND, RECORD) as folder,
+        working(partial(_findings, kind), cluster, folder=folder, needs=needs, alone=True) as measure,
+    ):
         write_record(folder / RECORD, KIND, FORMAT, {})
-        trials = []
+        planned: list[tuple[Trial, list[int]]] = []
         for (plan, given), own in zip(plans, chosen, strict=True):
-            data = Dataset(given.folder) if given else generate(plan, folder / "data" / Path(plan.name).name)
+            data = (
+                Dataset(given.folder)
+                if given
+                else generate(plan, folder / "data" / Path(plan.name).name, cluster=cluster)
+            )
             data.benchmark = plan  # its model settings hold, not those that the rows were first made under
-            firsts = [Trial(folder, data, model, _settings(model, data, seconds), seeds[0], device) for model in own]
-            trials += [(trial, _sizes(kind, data, sizes)) for trial in firsts if _takes_part(kind, trial)]
-        if not trials:
+            for model in own:
+                first = Trial(folder.absolute(), data, model, _settings(model, data, seconds), seeds[0], device)
+                if _takes_part(kind, first, cluster):
+                    planned += _variations(kind, first, seeds, _sizes(kind, data, sizes))
+        if not planned:
             raise LocumError(f"None of the models can take part in the study {kind!r}. Name one that learns, as fc.")
-        found = DataFrame(
-            finding
-            for trial, own_sizes in trials
-            for seed in seeds
-            for finding in _findings(kind, replace(trial, seed=seed), own_sizes)
-        )
+        found = DataFrame(chain.from_iterable(measure(planned)))
         table = summarise(found)
         return Study(table, found, *write_summary(kind, table, found, folder, seconds))
 
@@ -106,34 +122,15 @@ def _planned(source: Source, rows: int | None, settings: Mapping[str, Any]) -> t
     return load_benchmark(data.benchmark, settings), data
 
 
-def _models_of(plans: list[Benchmark], models: Any) -> list[list[Entrant]]:
-    """For each benchmark. A wrong name or a missing extra shows before any work is done."""
-    asked = None if models is None else list(dict.fromkeys([models] if isinstance(models, str | type) else models))
-    known = {name for plan in plans for name in built_in_models(find_use_case(plan.use_case))}
-    chosen = []
-    for plan in plans:
-        use_case = find_use_case(plan.use_case)
-        elsewhere = known - built_in_models(use_case).keys()
-        own = [
-            Entrant.of(model, use_case) for model in (plan.models if asked is None else asked) if model not in elsewhere
-        ]
-        names = [entrant.name for entrant in own]
-        if len(set(names)) < len(names):
-            raise LocumError(f"Two of the models are called {max(names, key=names.count)}. Rename one.")
-        for name in plan.model_settings.keys() - known - set(names):
-            raise unknown("model under `model_settings`:", name, sorted({*known, *names}))
-        chosen.append(own)
-    return chosen
-
-
 def _settings(model: Entrant, data: Dataset, seconds: float | None) -> dict[str, Any]:
     budget = {"seconds": float(seconds)} if seconds and "seconds" in setting_names(model.kind) else {}
     return data.benchmark.model_settings.get(model.name, {}) | budget
 
 
-def _takes_part(kind: str, trial: Trial) -> bool:
-    """Building the model also checks its settings."""
-    return hasattr(trial.untrained(), {"volume": "fit", "online": "fit_online"}.get(kind, "predict"))
+def _takes_part(kind: str, trial: Trial, cluster: Cluster) -> bool:
+    """Building the model also checks its settings. Only the workers need have the device."""
+    model = (trial if cluster is None else replace(trial, device="cpu")).untrained()
+    return hasattr(model, {"volume": "fit", "online": "fit_online"}.get(kind, "predict"))
 
 
 def _sizes(kind: str, data: Dataset, given: list[int] | None) -> list[int]:
@@ -151,18 +148,29 @@ def _sizes(kind: str, data: Dataset, given: list[int] | None) -> list[int]:
     return sizes
 
 
-def _findings(kind: str, trial: Trial, sizes: list[int]) -> Iterator[dict[str, Any]]:
-    about = {"benchmark": trial.data.benchmark.name, "model": trial.model.name, "seed": trial.seed}
+def _variations(kind: str, first: Trial, seeds: list[int], sizes: list[int]) -> Iterator[tuple[Trial, list[int]]]:
+    """Each trains one model, and has the batch sizes at which to time it."""
+    for trial in (replace(first, seed=seed) for seed in seeds):
+        if kind in ("seeds", "batch"):
+            yield trial, sizes
+        else:
+            for rows, online in product(sizes, (False, True) if kind == "online" else (False,)):
+                yield replace(trial, rows=rows, online=online), []
+
+
+def _findings(kind: str, variation: tuple[Trial, list[int]]) -> list[dict[str, Any]]:
+    trial, batches = variation
+    about: dict[str, Any] = {"benchmark": trial.data.benchmark.name, "model": trial.model.name, "seed": trial.seed}
     if kind == "batch":
-        for batch, own, exact in trial.timings(sizes):
-            yield about | {"batch": batch, "seconds_per_row": own, "speed_up": exact / own}
-    elif kind == "seeds":
-        yield about | _scores(trial)
-    else:
-        for rows in sizes:
-            for online in (False, True) if kind == "online" else (False,):
-                source = {"source": "online" if online else "stored"} if kind == "online" else {}
-                yield about | source | {"rows": rows} | _scores(replace(trial, rows=rows, online=online))
+        return [
+            about | {"batch": batch, "seconds_per_row": own, "speed_up": exact / own, "threads": threads}
+            for batch, own, exact, threads in trial.timings(batches)
+        ]
+    if kind == "online":
+        about["source"] = "online" if trial.online else "stored"
+    if trial.rows is not None:
+        about["rows"] = trial.rows
+    return [about | _scores(trial)]
 
 
 def _scores(trial: Trial) -> dict[str, Any]:
@@ -181,4 +189,5 @@ def _scores(trial: Trial) -> dict[str, Any]:
         "training_seconds": card["model"]["training"].get("seconds"),
         "seconds_per_row": card["speed"]["largest"]["seconds_per_row"],
         "speed_up": card["speed"]["largest"]["speed_up"].get("exact"),
+        "threads": card["speed"]["threads"],
     }

@@ -8,6 +8,7 @@ from typing import Any
 
 from pandas import DataFrame
 
+from locum.errors import listed
 from locum.experiments.plots import study_plots
 from locum.folders import replacing, write_text
 from locum.report.page import write_page
@@ -83,6 +84,8 @@ def write_summary(
     note = f"Mean ± standard deviation over {seeds} seeds." if seeds > 1 else "One seed."
     note += f" Models that take a budget trained for up to {seconds:g} s." if seconds else ""
     note += " Speed-ups are over the exact solver."
+    if len(threads := sorted(set(trials["threads"].dropna().astype(int)))) > 1:
+        note += f" Trials had different numbers of threads ({listed(threads)}), so their times do not compare."
     rows = [
         "| " + " | ".join(re.sub(r"[|<\[*`\\]", r"\\\g<0>", cell) for cell in line) + " |" for line in (header, *lines)
     ]

@@ -1,48 +1,27 @@
 """One model, trained and measured once. Results are kept by recipe, so that a study resumes and can grow."""
 
-import hashlib
 import inspect
+import math
 import time
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, NamedTuple, Self
+from typing import Any
 
-from locum.contracts import Examples, UseCase
+from locum.contracts import Examples
+from locum.cores import available_cores
 from locum.data.dataset import STATUS, Dataset
 from locum.errors import LocumError
 from locum.folders import read_record, write_record
-from locum.models.catalogue import EXACT, build, is_built_in, model_class, name_of, task_for
-from locum.models.own.loading import is_source
+from locum.models.catalogue import EXACT, build, task_for
+from locum.models.entrants import Entrant
 from locum.models.trained import Trained, digest, examples_of, train
 from locum.scoring.grades import JUDGED
 from locum.scoring.scorecard import Scorecard, open_scorecard
 from locum.scoring.scorer import score
-from locum.scoring.timing import LARGEST_BATCH_BYTES, Clock
+from locum.scoring.timing import LARGEST_BATCH_BYTES, Clock, stated_baseline
 
 TIMING, FORMAT = "timing", 1
-
-
-class Entrant(NamedTuple):
-    name: str
-    kind: type
-    is_built_in: bool
-    code: str | None  # a digest of its file, if it came from one
-
-    @classmethod
-    def of(cls, model: Any, use_case: UseCase) -> Self:
-        kind = model_class(model, use_case)
-        file = (vars(kind).get("path") or vars(kind)["source"].rpartition(":")[0]) if is_source(model) else None
-        code = file and hashlib.sha256(Path(file).read_bytes()).hexdigest()
-        return cls(name_of(model, kind, use_case), kind, is_built_in(model, use_case), code)
-
-    def train(self, data: Dataset, saved: Path, **options: Any) -> Trained:
-        """Only built-in models are saved."""
-        return train(self.name, data, saved, **options) if self.is_built_in else train(self.kind, data, **options)
-
-    def is_kept(self, result: Path) -> bool:
-        """A class or an object may have changed since, with nothing to show it."""
-        return result.exists() and (self.is_built_in or self.code is not None)
 
 
 def setting_names(kind: type) -> set[str]:
@@ -85,12 +64,17 @@ class Trial:
     def trained(self) -> Trained:
         if self.online:
             return self._trained_online()
-        options = {"rows": self.rows, "seed": self.seed, "device": self.device, "settings": self.settings}
-        return replace(self.model.train(self.data, self._place("models"), **options), name=self.model.name)
+        options: dict[str, Any] = {
+            "rows": self.rows,
+            "seed": self.seed,
+            "device": self.device,
+            "settings": self.settings,
+        }
+        return self.model.train(self.data, self._place("models"), **options)
 
     def _trained_online(self) -> Trained:
         rows = self.rows or self.data["train"].rows
-        model, parts, start = self.untrained(), _fresh_parts(self.data, rows), time.perf_counter()
+        model, parts, start = self.untrained(), _fresh_parts(self.data, rows, self.device), time.perf_counter()
         model.fit_online(parts, rows, val=examples_of(self.data, "val"))
         seconds = time.perf_counter() - start + getattr(model, "earlier_seconds", 0.0)
         training = {"data": self.data.id, "seconds": seconds, "rows": rows, "history": getattr(model, "history", {})}
@@ -103,29 +87,37 @@ class Trial:
             self._online_checkpoint.unlink(missing_ok=True)
         return open_scorecard(path)
 
-    def timings(self, batches: list[int]) -> Iterator[tuple[int, float, float]]:
-        """For each batch size, its seconds per row and those of the exact solver, on the scorer's clock."""
+    def timings(self, batches: list[int]) -> Iterator[tuple[int, float, float, int | None]]:
+        """For each batch size, its seconds per row, those of the exact solver, and the threads that both had."""
         split, clock = self.data[judged_splits(self.data)[0]], None
         for batch in batches:
             path = self._place("timings") / f"{batch}.json"
             if not self.model.is_kept(path):
                 if clock is None:
                     pool = split.first_batch(self.data.benchmark.inputs)
-                    clock, model, exact = Clock(pool, self.data), self.trained(), train(EXACT, self.data)
+                    clock, model, others = Clock(pool, self.data), self.trained(), stated_baseline(self.data)
+                    exact = train(EXACT, self.data) if EXACT in self.data.use_case.models else None
                 own = clock.time(model, batch)
-                baseline = own if self.model.kind is type(exact.model) else clock.time(exact, batch)
-                write_record(path, TIMING, FORMAT, {"own": own, EXACT: baseline})
-            record = read_record(path, TIMING, FORMAT, ("own", EXACT))
-            yield batch, record["own"]["seconds_per_row"], record[EXACT]["seconds_per_row"]
+                if exact is not None:
+                    others = {EXACT: own if self.model.kind is type(exact.model) else clock.time(exact, batch)}
+                write_record(path, TIMING, FORMAT, {"own": own, **others, "threads": available_cores()})
+            record = read_record(path, TIMING, FORMAT, ("own",))
+            yield (
+                batch,
+                record["own"]["seconds_per_row"],
+                record.get(EXACT, {}).get("seconds_per_row", math.nan),
+                record.get("threads"),
+            )
 
 
 def largest_batch(data: Dataset) -> int:
     return data[judged_splits(data)[0]].rows_within(8 * LARGEST_BATCH_BYTES)
 
 
-def _fresh_parts(data: Dataset, rows: int) -> Callable[[int], Iterator[Examples]]:
+def _fresh_parts(data: Dataset, rows: int, device: str) -> Callable[[int], Iterator[Examples]]:
     """Each epoch draws the training split anew, with a seed of its own."""
-    benchmark, simulator = data.benchmark, data.use_case.simulator(data.benchmark)
+    benchmark, use_case = data.benchmark, data.use_case
+    simulator = use_case.simulator_on(benchmark, device if use_case.generates_on(device) else "cpu")
 
     def parts(epoch: int) -> Iterator[Examples]:
         for first in range(0, rows, simulator.part_rows):

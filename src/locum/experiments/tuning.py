@@ -3,8 +3,9 @@
 import json
 import math
 import shutil
-from collections.abc import Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from statistics import geometric_mean
 from typing import Any, NamedTuple
@@ -14,21 +15,25 @@ from pandas import DataFrame
 from locum.data.dataset import Dataset, open_dataset
 from locum.errors import LocumError, listed, missing_extra
 from locum.experiments.space import Space, search_space, suggest
-from locum.experiments.trials import Entrant, Trial
+from locum.experiments.trials import Trial
 from locum.folders import PathLike, claim, read_record, replacing, write_record
+from locum.models.entrants import Entrant
 from locum.models.trained import Diverged, Trained
 from locum.scoring.predictions import from_model
 from locum.scoring.splits import score_split
 from locum.spreadsheet import write_csv
+from locum.workers import Cluster, working
 
 KIND, FORMAT, RECORD = "search", 1, "search.json"
+MOST_TRIALS = 10_000
+Attempt = tuple[Path, dict[str, Any]]  # where to save the model, and its settings
 
 
 class Tuning(NamedTuple):
     settings: dict[str, Any]  # the best
     error: float
     trials: DataFrame  # the first has the settings that the model would have had without a search
-    model: Path | None  # the best one's folder, if it is built in
+    model: Path | None  # the best one's folder, if it is built in, or from a file and can be saved
 
 
 def tune(
@@ -39,12 +44,24 @@ def tune(
     trials: int = 20,
     search: Mapping[str, Any] | None = None,
     seed: int = 0,
+    at_once: int = 4,
+    cluster: Cluster = None,
     device: str = "cpu",
     settings: Mapping[str, Any] | None = None,
 ) -> Tuning:
     """Train until `out` holds this many trials, and keep the model whose validation error is least.
 
-    `search` gives each setting a list of choices, or a range as (low, high) or "low..high". `settings` stay fixed.
+    Args:
+        model: Anything that `train` takes.
+        data: A dataset with `train` and `val` splits.
+        out: A new or empty folder, or that of this search, which then goes on.
+        trials: In all, with those already done.
+        search: For each setting a list of choices, or a range as (low, high) or "low..high".
+        seed: Of the draws and of training.
+        at_once: Trials that are drawn together, and so the most that a cluster trains at a time.
+        cluster: A Dask scheduler's address or a `Client`.
+        device: Where the models run.
+        settings: Those that stay fixed.
     """
     try:
         import optuna
@@ -53,14 +70,16 @@ def tune(
     dataset, fixed = open_dataset(data), dict(settings or {})
     if "val" not in dataset or not dataset["val"].solved_rows:
         raise LocumError(f"Tuning is judged on the val split, and {dataset.folder} has none. Give a dataset that has.")
-    if trials < 1 or not 0 <= seed < 2**31:
-        raise LocumError("There must be at least one trial, and the seed must be from 0 to 2³¹ - 1.")
+    if not 0 < trials <= MOST_TRIALS or at_once < 1 or not 0 <= seed < 2**31:
+        raise LocumError(
+            f"There must be 1 to {MOST_TRIALS:,} trials, at least 1 at once, and a seed from 0 to 2³¹ - 1."
+        )
     entrant = Entrant.of(model, dataset.use_case)
     space = search_space(entrant.kind, search, fixed)
-    base = Trial(Path(out), dataset, entrant, fixed, seed, device)
+    base = Trial(Path(out).expanduser().absolute(), dataset, entrant, fixed, seed, device)
     for name, values in space.items():  # a wrong setting shows before any work is done
         for value in values:
-            replace(base, settings=fixed | {name: value}).untrained()
+            replace(base, settings=fixed | {name: value}, device=device if cluster is None else "cpu").untrained()
     recipe = {
         "model": [entrant.name, entrant.code],
         "data": dataset.id,
@@ -68,10 +87,13 @@ def tune(
         "settings": fixed,
         "search": space,
     }
-    with claim(out, KIND, RECORD) as folder:
+    with (
+        claim(out, KIND, RECORD) as folder,
+        working(partial(_judge, base), cluster, folder=folder, alone=True) as judge,
+    ):
         _check_recipe(folder / RECORD, json.loads(json.dumps(recipe, default=str)))
         optuna.logging.set_verbosity(optuna.logging.WARNING)
-        return _Search(optuna, replace(base, folder=folder), space).run(trials)
+        return _Search(optuna, base, space).run(trials, at_once, judge)
 
 
 def _check_recipe(path: Path, recipe: dict[str, Any]) -> None:
@@ -91,29 +113,29 @@ class _Search:
         storage = journal.JournalStorage(journal.JournalFileBackend(path, journal.JournalFileOpenLock(path)))
         self._study = optuna.create_study(storage=storage, study_name="locum", load_if_exists=True)
 
-    def run(self, trials: int) -> Tuning:
+    def run(self, trials: int, at_once: int, judge: Callable[[Iterable[Attempt]], Iterator[float]]) -> Tuning:
+        """Trials are drawn a round at a time, so the draws do not depend on how many workers there are."""
         study = self._study
-        while (number := sum(trial.state.is_finished() for trial in study.trials)) < trials:
-            settings = self._settings(number)
-            try:
-                error = _validation_error(self._train(number, settings), self._base.data)
-            except Diverged:
-                error = math.inf
-            study.tell(number, error)
-            for trial in study.trials:
-                if trial.number != study.best_trial.number:
-                    shutil.rmtree(self._folder(trial.number), ignore_errors=True)
-            self._write_table()
+        while (first := sum(trial.state.is_finished() for trial in study.trials)) < trials:
+            numbers = range(first, min(trials, first - first % at_once + at_once))
+            attempts = [(self._folder(number), self._settings(number)) for number in numbers]
+            for number, error in zip(numbers, judge(attempts), strict=True):
+                study.tell(number, error)
+                for beaten in set(range(number + 1)) - {study.best_trial.number}:
+                    shutil.rmtree(self._folder(beaten), ignore_errors=True)
+                self._write_table()
         best = study.best_trial
         if not math.isfinite(best.value):
             raise LocumError(f"No trial in {self._base.folder} gave finite errors. Search lower learning rates.")
-        saved = self._folder(best.number) if self._base.model.is_built_in else None
+        saved = self._folder(best.number) if self._base.model.is_saved else None
         return Tuning(dict(self._base.settings) | best.user_attrs["settings"], best.value, self._write_table(), saved)
 
     def _settings(self, number: int) -> dict[str, Any]:
         """Each trial has its own seed, and one that was cut short is taken up again: interruptions change nothing."""
         study = self._study
-        study.sampler = self._optuna.samplers.TPESampler(seed=self._base.seed + number, n_startup_trials=6)
+        study.sampler = self._optuna.samplers.TPESampler(
+            seed=self._base.seed + number, n_startup_trials=6, constant_liar=True
+        )
         is_begun = number < len(study.trials)
         trial = self._optuna.Trial(study, number) if is_begun else study.ask()
         chosen = suggest(trial, self._space) if number else {}
@@ -123,10 +145,6 @@ class _Search:
     def _folder(self, number: int) -> Path:
         return self._base.folder / "models" / str(number)
 
-    def _train(self, number: int, settings: dict[str, Any]) -> Trained:
-        base = self._base
-        return base.model.train(base.data, self._folder(number), seed=base.seed, device=base.device, settings=settings)
-
     def _write_table(self) -> DataFrame:
         finished = [trial for trial in self._study.trials if trial.state.is_finished()]
         rows = [{"trial": trial.number, "val_error": trial.value, **trial.user_attrs["settings"]} for trial in finished]
@@ -134,6 +152,15 @@ class _Search:
         with replacing(self._base.folder / "trials.csv") as unfinished:
             write_csv(unfinished, table)
         return table
+
+
+def _judge(base: Trial, attempt: Attempt) -> float:
+    folder, settings = attempt
+    try:
+        model = base.model.train(base.data, folder, seed=base.seed, device=base.device, settings=settings)
+    except Diverged:
+        return math.inf
+    return _validation_error(model, base.data)
 
 
 def _validation_error(model: Trained, data: Dataset) -> float:

@@ -31,6 +31,7 @@ def screen(grid: Any, **options: Any) -> "Study":
         contingencies: A file with one case a row, or a list whose items are names or lists of names.
         injections: A file or data frame with one time step a row; every case is solved at each.
         dc, reactive_limits, distributed_slack, threads: As for `Grid.solve`.
+        cluster: A Dask scheduler's address or a `Client`, whose workers solve the cases, each task on one thread.
         most: The number of cases, and of violations of each kind, that are kept.
     """
     from locum.grid.screening.study import run_study

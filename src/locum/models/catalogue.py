@@ -42,6 +42,11 @@ def is_built_in(model: Any, use_case: UseCase) -> bool:
     return isinstance(model, str) and model in built_in_models(use_case)
 
 
+def can_be_saved(kind: type) -> bool:
+    """One that does not learn has nothing to lose."""
+    return not hasattr(kind, "fit") or (hasattr(kind, "save") and hasattr(kind, "load"))
+
+
 def name_of(model: Any, kind: type, use_case: UseCase) -> str:
     """A class that is called just `Model` goes by its file's name."""
     path, _, name = vars(kind).get("source", f":{kind.__name__}").rpartition(":")

@@ -14,8 +14,17 @@ from locum.contracts import Examples, Fields
 from locum.data.dataset import Dataset, open_dataset
 from locum.errors import LocumError, unknown
 from locum.folders import PathLike, claim, read_record, write_record
-from locum.models.catalogue import build, built_in_models, given_to, is_built_in, model_class, name_of, task_for
-from locum.models.own.loading import is_remembered, remember
+from locum.models.catalogue import (
+    build,
+    built_in_models,
+    can_be_saved,
+    given_to,
+    is_built_in,
+    model_class,
+    name_of,
+    task_for,
+)
+from locum.models.own.loading import code_digest, is_remembered, remember, source_of
 from locum.models.scalers import take
 
 KIND, FORMAT, RECORD = "model", 1, "model.json"
@@ -61,12 +70,7 @@ def train(
     dataset = open_dataset(data)
     kind, is_ours = model_class(model, dataset.use_case), is_built_in(model, dataset.use_case)
     name = name_of(model, kind, dataset.use_case)
-    if (
-        out is not None
-        and not is_ours
-        and hasattr(kind, "fit")
-        and not (hasattr(kind, "save") and hasattr(kind, "load"))
-    ):
+    if out is not None and not is_ours and not can_be_saved(kind):
         raise LocumError(
             f"{name} has no `save` and `load`, so its training would be lost. Add them, or use `locum score`."
         )
@@ -79,7 +83,7 @@ def train(
     chosen = json.loads(json.dumps({**dataset.benchmark.model_settings.get(name, {}), **(settings or {})}, default=str))
     task = task_for(kind, dataset, seed, device)
     if out is not None:  # named after the recipe, so that no other training can take it up
-        checkpoint = f"checkpoint-{digest(name, chosen, seed, dataset.id, rows)}.safetensors"
+        checkpoint = f"checkpoint-{digest(name, chosen, seed, dataset.id, rows, code_digest(kind))}.safetensors"
         task = dataclasses.replace(task, checkpoint=Path(out).expanduser() / checkpoint)
     untrained = Trained(name, build(kind, task, chosen), chosen, seed, device)
     if out is None:
@@ -107,7 +111,7 @@ def train(
             trained.model.save(folder)
         shapes: dict[str, Any] = {"inputs": task.inputs, "outputs": task.outputs}
         if not is_ours:
-            shapes["source"] = vars(kind).get("source", "")
+            shapes["source"] = source_of(kind)
             remember(shapes["source"])
         write_record(folder / RECORD, KIND, FORMAT, {"complete": True, **trained.record(), **shapes})
         (folder / checkpoint).unlink(missing_ok=True)

@@ -44,9 +44,14 @@ def measure_speed(trained: Trained, data: Dataset, split: Split) -> dict[str, An
 
 def other_baselines(data: Dataset, pool: Fields) -> dict[str, dict[str, Any]]:
     """Peers, timed on these inputs, and the stated time of an exact solver that we cannot run."""
-    clock, stated = Clock(pool, data), data.use_case.stated_seconds(data.system)
+    clock = Clock(pool, data)
     peers = {name: clock.time(peer, PEER_ROWS) for name, peer in data.use_case.peers(data.system).items()}
-    return ({EXACT: {"seconds_per_row": stated, "stated": True}} if stated else {}) | peers
+    return stated_baseline(data) | peers
+
+
+def stated_baseline(data: Dataset) -> dict[str, dict[str, Any]]:
+    stated = data.use_case.stated_seconds(data.system)
+    return {EXACT: {"seconds_per_row": stated, "stated": True}} if stated else {}
 
 
 def _is_ours(trained: Trained, data: Dataset) -> bool:

@@ -1,26 +1,25 @@
 """Run a contingency study, and rank what it finds."""
 
+from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from numpy import ndarray
 from pandas import DataFrame
 
 from locum.errors import LocumError
 from locum.folders import PathLike
-from locum.grid.flow import Flow
 from locum.grid.grid import Grid
 from locum.grid.injection_table import InjectionTable
 from locum.grid.screening import tables
+from locum.grid.screening.batches import COUNTED, Batch, Screener
 from locum.grid.screening.contingencies import Contingencies, Listed
 from locum.grid.screening.reduction import Watch, Worst
 from locum.progress import progress
+from locum.workers import Cluster, working
 
 BATCH_NUMBERS, MOST_CASES = 2**23, 10**11
-VOLTAGE_WEIGHT = 10  # in ranking cases, 0.01 pu beyond a limit counts as 10% of overload
-DIVERGED_SEVERITY = 1e9
 
 
 @dataclass(frozen=True)
@@ -55,6 +54,7 @@ def run_study(
     distributed_slack: bool = False,
     most: int = 100_000,
     threads: int | None = None,
+    cluster: Cluster = None,
 ) -> Study:
     network = grid.network
     cases = Contingencies(network, contingencies, n_1 or (generators and not n_2), n_2, generators)
@@ -65,12 +65,8 @@ def run_study(
             f"A study may have {MOST_CASES:,} cases, and must keep at least one; this has {total:,} and keeps {most}."
         )
     settings: dict[str, Any] = {"dc": dc, "reactive_limits": reactive_limits, "distributed_slack": distributed_slack}
-
-    def solve(steps: ndarray, outages: dict[str, ndarray], **options: Any) -> Flow:
-        inputs = table.inputs(steps[:1] if steps[0] == steps[-1] else steps) if table else {}
-        return grid.solve(inputs | outages, **settings, main_island=True, threads=threads, **options)
-
-    first = solve(np.zeros(1, int), {})
+    options: dict[str, Any] = settings | {"main_island": True, "threads": threads}
+    first = grid.solve(table.inputs(np.zeros(1, int)) if table else {}, **options)
     if table is None and not first.converged[0]:
         raise LocumError(
             f"The base case of {grid.name} {first.diagnosis(0)}. "
@@ -84,33 +80,26 @@ def run_study(
         Watch("undervoltage", lowest, most),
         Watch("overvoltage", highest, most),
     )
-    worst, counts = Worst(most), dict.fromkeys(("diverged", "islanded", "overloaded", "beyond_voltage_limits"), 0)
-    size, wanted = (
-        max(64, BATCH_NUMBERS // (len(grid.line_names) + len(grid.bus_ids))),
-        {"outputs": ("loading", "vm_pu"), "dtype": np.float32},
-    )
-    with progress(f"Solving {grid.name}", total) as advance:
-        for start in range(0, total, size):
-            rows = np.arange(start, min(start + size, total))
-            step, case = np.divmod(rows, cases.count)
-            flow = solve(step, cases.inputs(case), **wanted)
-            base = flow if cases.count == 1 else solve(np.unique(step), {}, **wanted)
-            found = [
-                watch.add(flow[name], rows, base[name], step - step[0], case == 0)
-                for watch, name in zip(watches, ("loading", "vm_pu", "vm_pu"), strict=True)
-            ]
-            record = tables.case_record(flow, *found)
-            severity = np.maximum(found[0].severity, VOLTAGE_WEIGHT * np.maximum(found[1].severity, found[2].severity))
-            lost_share = abs(flow.lost_load_mw) / max(abs(grid.base["load_p"]).sum(), 1e-9)
-            worst.add(np.where(flow.diverged, DIVERGED_SEVERITY, severity + lost_share), row=rows, **record)
-            totals = flow.diverged, record["is_cut"], found[0].new, found[1].new + found[2].new
-            for name, flags in zip(counts, totals, strict=True):
-                counts[name] += int(np.count_nonzero(flags))
-            advance(len(rows))
+    worst, counts = Worst(most), Counter(dict.fromkeys(COUNTED, 0))
+    size = max(64, BATCH_NUMBERS // (len(grid.line_names) + len(grid.bus_ids)))
+
+    def batch(start: int) -> Batch:
+        rows = range(start, min(start + size, total))
+        steps = np.arange(rows[0] // cases.count, rows[-1] // cases.count + 1)
+        return Batch(rows, table.inputs(steps) if table else {}, [watch.known for watch in watches], worst.bar)
+
+    screener = Screener(grid, cases, watches, most, options | {"threads": threads if cluster is None else threads or 1})
+    with working(screener, cluster) as screen, progress(f"Solving {grid.name}", total) as advance:
+        for found in screen(map(batch, range(0, total, size))):
+            for watch, sighting in zip(watches, found.sightings, strict=True):
+                watch.add(sighting)
+            worst.add(found.cases)
+            counts.update(found.counts)
+            advance(found.cases.seen)
 
     names = tables.Names(grid, cases, table.labels if table else None)
-    counts = {"cases": total, "contingencies": cases.count - 1, "time_steps": total // cases.count, **counts}
-    counts["violations"] = sum(watch.violations.seen for watch in watches)
+    totals = {"cases": total, "contingencies": cases.count - 1, "time_steps": total // cases.count, **counts}
+    totals["violations"] = sum(watch.violations.seen for watch in watches)
     lines, buses = tables.lines(names, first, watches[0]), tables.buses(names, first, watches[1], watches[2])
     ranked = (
         tables.overloads(lines),
@@ -118,4 +107,4 @@ def run_study(
         tables.cases(names, worst),
         tables.violations(names, watches),
     )
-    return Study(grid, settings, counts, *ranked, lines, buses)
+    return Study(grid, settings, totals, *ranked, lines, buses)

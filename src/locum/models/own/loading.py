@@ -13,6 +13,7 @@ from typing import Any
 from platformdirs import user_cache_path
 
 from locum.errors import LocumError, unknown
+from locum.models.own.adapters import Stored, adapted
 
 _SOURCE = re.compile(r"(.+\.py)(?::(\w+))?|(.+\.(?:onnx|keras))", re.IGNORECASE)
 _FOLDERS: set[Path] = set()  # of the files that have been run
@@ -24,21 +25,30 @@ def is_source(text: object) -> bool:
 
 def load_source(source: str | os.PathLike[str]) -> type:
     """A Python file is run. The class's `source` says where it came from."""
-    from locum.models.own import adapters
-
     script, name, stored = _SOURCE.fullmatch(os.fspath(source)).groups()  # type: ignore[union-attr]
     path = Path(script or stored).expanduser().resolve()
     if not path.is_file():
         raise LocumError(f"There is no file {path}. Check the path.")
     if stored:
-        return type(path.stem, (adapters.Stored,), {"path": path})
+        return type(path.stem, (Stored,), {"path": path})
     module, name = run_file(path), name or "Model"
     if not hasattr(module, name):
         own = [key for key, value in vars(module).items() if hasattr(value, "predict") or hasattr(value, "forward")]
         raise LocumError(f"{path}: {unknown('model', name, own)} Name one as {path.name}:Name.")
-    kind = adapters.adapted(getattr(module, name), name)
+    kind = adapted(getattr(module, name), name)
     kind.source = f"{path}:{name}"  # type: ignore[attr-defined]
     return kind
+
+
+def source_of(kind: type) -> str:
+    """What `load_source` takes to make this class again, or "" if it did not make it."""
+    return str(vars(kind).get("source") or (vars(kind).get("path") if issubclass(kind, Stored) else None) or "")
+
+
+def code_digest(kind: type) -> str | None:
+    """Of the file that a class came from."""
+    found = _SOURCE.fullmatch(source_of(kind))
+    return hashlib.sha256(Path(found[1] or found[3]).read_bytes()).hexdigest() if found else None
 
 
 def run_file(path: Path) -> Any:

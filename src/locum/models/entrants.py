@@ -1,0 +1,95 @@
+"""The models that a run, a study or a search compares, each under a name of its own."""
+
+import os
+import re
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from locum.benchmark import Benchmark, find_use_case
+from locum.contracts import UseCase
+from locum.data.dataset import Dataset
+from locum.errors import LocumError, unknown
+from locum.models.catalogue import built_in_models, can_be_saved, is_built_in, model_class, name_of
+from locum.models.own.loading import code_digest, is_source, load_source, source_of
+from locum.models.trained import Trained, train
+
+
+@dataclass(frozen=True)
+class Entrant:
+    name: str
+    kind: type
+    is_built_in: bool
+    code: str | None  # a digest of its file, if it came from one
+
+    @classmethod
+    def of(cls, model: Any, use_case: UseCase, name: str | None = None) -> "Entrant":
+        kind = model_class(model, use_case)
+        if name is not None and not re.fullmatch(r"\w[\w .+=-]{0,63}", str(name)):
+            raise LocumError(f"{name!r} cannot name a model's files. Use up to 64 letters, digits, spaces and ._+=-")
+        usual = name_of(model, kind, use_case)
+        is_ours = is_built_in(model, use_case) and name in (None, usual)
+        return cls(usual if name is None else str(name), kind, is_ours, code_digest(kind) if is_source(model) else None)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A worker runs the model's file for itself."""
+        if self.code is None:
+            return Entrant, (self.name, self.kind, self.is_built_in, None)
+        return _from_file, (self.name, source_of(self.kind), self.code)
+
+    @property
+    def is_saved(self) -> bool:
+        return self.is_built_in or (self.code is not None and can_be_saved(self.kind))
+
+    def train(self, data: Dataset, folder: Path, *, anew: bool = False, **options: Any) -> Trained:
+        """Saved in `folder` if it can be. A user's is never reused: a module that it imports may have changed."""
+        anew = anew or self.name not in built_in_models(data.use_case)
+        model = self.name if self.is_built_in else self.kind
+        return replace(train(model, data, folder if self.is_saved else None, replace=anew, **options), name=self.name)
+
+    def is_kept(self, result: Path) -> bool:
+        """A class or an object may have changed since, with nothing to show it."""
+        return result.exists() and (self.is_built_in or self.code is not None)
+
+
+def _from_file(name: str, source: str, code: str) -> Entrant:
+    kind = load_source(source)
+    if code_digest(kind) != code:
+        raise LocumError(f"its copy of {source} differs, or that was edited meanwhile.")
+    return Entrant(name, kind, False, code)
+
+
+def listed_models(models: Any) -> list[tuple[str | None, Any]] | None:
+    """From one model, several, or a mapping that names them."""
+    if models is None or isinstance(models, Mapping):
+        return None if models is None else list(models.items())
+    is_one = isinstance(models, str | os.PathLike | type) or hasattr(models, "predict") or hasattr(models, "forward")
+    several = [models] if is_one or not isinstance(models, Iterable) else list(models)
+    return [(None, model) for model in dict.fromkeys(several)]
+
+
+def line_up(
+    plan: Benchmark, asked: list[tuple[str | None, Any]] | None, elsewhere: Collection[str] = ()
+) -> list[Entrant]:
+    """Those `asked` for, or else the benchmark's, so that a wrong name or a missing extra shows before any work.
+
+    A name that is known `elsewhere` is passed over if this use case lacks it.
+    """
+    use_case = find_use_case(plan.use_case)
+    known = built_in_models(use_case)
+    entrants = [
+        Entrant.of(model, use_case, name)
+        for name, model in ([(None, model) for model in dict.fromkeys(plan.models)] if asked is None else asked)
+        if not (isinstance(model, str) and model in elsewhere and model not in known)
+    ]
+    names = [entrant.name for entrant in entrants]
+    folded = [name.casefold() for name in names]  # as Windows and macOS compare files
+    if len(set(folded)) < len(folded):
+        raise LocumError(
+            f"Two of the models are called {names[folded.index(max(folded, key=folded.count))]}. "
+            "Rename one, or give a dict from names to models."
+        )
+    for name in plan.model_settings.keys() - {*known, *elsewhere, *names}:
+        raise unknown("model under `model_settings`:", name, sorted({*known, *names}))
+    return entrants
