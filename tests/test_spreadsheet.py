@@ -16,6 +16,9 @@ SPELLINGS = {
     "german": "sep=;\nname;p;n\na;1,5;1\nb;-2,25;2\nc;1.234,5;3\n",
     "quoted commas": 'name,p,n\na,"1,5",1\nb,"-2,25",2\nc,"1234,5",3\n',
     "thousands": 'name,p,n\na,1.5,1\nb,\N{MINUS SIGN}2.25,2\nc,"1,234.5",3\n',
+    "french": "name;p;n\na;1,5;1\nb;-2,25;2\nc;1\N{NARROW NO-BREAK SPACE}234,5;3\n",
+    "swiss": "name;p;n\na;1.5;1\nb;-2.25;2\nc;1'234.5;3\n",
+    "no units": "name,p,n\n,-,-\na,1.5,1\nb,-2.25,2\nc,1234.5,3\n",
     "tabs": "name\tp\tn\na\t1,5\t1\nb\t-2,25\t2\nc\t1234,5\t3\n",
     "title": "Loads, winter\n\nname,p,n\na,1.5,1\n\nb,-2.25,2\nc,1234.5,3\n",
     "offset": ";Loads;;;\n;;;;\n;name;p;n;\n;a;1,5;1;\n;b;-2,25;2;\n;c;1234,5;3;\n",
@@ -58,6 +61,20 @@ def test_workbooks_and_parquet_give_the_same_table(tmp_path):
         read_table(tmp_path / "t.xlsx")
 
 
+def test_a_workbook_s_own_numbers_keep_their_point_beside_typed_commas(tmp_path):
+    pd.DataFrame({"v": [1.025, 1.015], "p": ["12,5", "1.200,5"]}).to_excel(tmp_path / "t.xlsx", index=False)
+    assert read_table(tmp_path / "t.xlsx").to_dict("list") == {"v": [1.025, 1.015], "p": [12.5, 1200.5]}
+
+
+def test_a_row_of_units_joins_the_names_above_it_even_of_merged_cells(saved):
+    table = read_table(saved("time,a,,b\n,kW,[kVAr],-\nnoon,1,2,3\n"))
+    assert table.to_dict("list") == {"time": ["noon"], "a [kW]": [1], "a [kVAr]": [2], "b": [3]}
+
+
+def test_remarks_may_share_a_name(saved):
+    assert read_table(saved("note,p,note\na,1,b\n"), known=lambda name: name == "p")["p"].tolist() == [1]
+
+
 def test_the_index_is_the_line_number_in_every_block(saved, monkeypatch):
     path = saved('Title\n\nname,p\na,1\n\n"b\nb",2\nc\nd,4\n')
     monkeypatch.setattr(spreadsheet, "BLOCK_CHARACTERS", 2)
@@ -96,6 +113,7 @@ def test_missing_values_are_gaps_or_named(saved):
         ("t;p\n1;1,5\n2;2.5\n", "line 2: '1,5'.*decimal mark"),
         ("t,p\n1,2\n2,3\n3,4,5\n", "line 4: 3 cells under a header of 2"),
         ('t,p\n1,2\n2,"3\n3,4\n', "quote"),
+        ("p\n1\nn/a\n2\n", "line 3: the cell under 'p' is empty"),
         ("p,p\n1,2\n", "several columns are named 'p'"),
         ("t,p\n", "no rows"),
         ("\n\n", "empty"),

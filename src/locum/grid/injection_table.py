@@ -1,7 +1,6 @@
 """A user's table of injections: one row per time step, and columns that are matched to elements by name."""
 
 import re
-from collections import defaultdict
 from typing import Any
 
 import numpy as np
@@ -9,82 +8,46 @@ from numpy import ndarray
 
 from locum.errors import LocumError, unknown
 from locum.folders import PathLike
+from locum.grid.injection_headers import UNITS, Headers, Meaning, Target
 from locum.grid.network import Network
+from locum.grid.readers.names import simplified
 from locum.spreadsheet import numbers, read_table, where
 
 _LABEL = re.compile(
-    r"(time|date)?( ?(time|stamp|step))*|hour|t|label|name|scenario|snapshot|index|unnamed.*|column \d+"
+    r"((time|date|stamp|step|year|month|day|hour|minute|period|scenario|snapshot|utc|of|id) ?)+|t|label|name|index"
 )
-_TOTAL = re.compile(r"(grand |sub)?(total|sum|mean|average)s?")
-_UNIT = re.compile(r"(.*?)[\s_]*[\[(]?(?<![a-z])(mw|kw|mvar|kvar|kv|pu)[\])]?\s*", re.IGNORECASE)
-_UNITS = {
-    "mw": ("p", 1.0),
-    "kw": ("p", 1e-3),
-    "mvar": ("q", 1.0),
-    "kvar": ("q", 1e-3),
-    "kv": ("v", 1.0),
-    "pu": ("v", None),
-}
-# What may stand before or after an element's name, and the inputs that it can mean.
-_QUANTITIES = {"p": ("load_p", "prod_p"), "q": ("load_q",), "v": ("prod_v",), "vm": ("prod_v",)}
-_QUANTITIES |= {name.replace("_", " "): (name,) for name in ("load_p", "load_q", "prod_p", "prod_v")}
-Target = tuple[str, int]  # an input, and an element's column in it
-
-
-def simplified(name: object) -> str:
-    """Letter case and the choice of separator do not tell names apart."""
-    return re.sub(r"[\s_:./]+", " ", str(name)).strip().casefold()
-
-
-def _is_remarks(cells: Any) -> bool:
-    """A column with no number in it cannot be a misspelt injection."""
-    return not any(re.fullmatch(r"[-+\d.,\seE]+", str(cell)) for cell in cells.dropna())
+_NAMELESS = re.compile(r"(unnamed|column) \d+")
+_ELEMENT = re.compile(r"(element|load|generator|gen|unit)( name| id)?")
+_TOTAL = re.compile(r"(grand |sub)?(total|sum|mean|average)s?( load| generation)?( [mk](w|var))?")
 
 
 class InjectionTable:
     """A file or a data frame. An element without a column keeps its base value."""
 
     def __init__(self, source: PathLike | Any, network: Network) -> None:
-        self._network, self._base = network, network.base_inputs()
-        self._elements: dict[tuple[str, str], list[int]] = defaultdict(list)
-        for names, inputs in (
-            (network.loads.names, ("load_p", "load_q")),
-            (network.generators.names, ("prod_p", "prod_v")),
-        ):
-            for column, name in enumerate(map(simplified, names)):
-                for quantity in inputs:
-                    self._elements[quantity, name].append(column)
+        self._network, self._base, self._headers = network, network.base_inputs(), Headers(network)
         is_frame = hasattr(source, "columns")
-        table: Any = source if is_frame else read_table(source, known=lambda header: bool(self._match(header)[0]))
-        self._where = "The table" if is_frame else str(source)
-        labels = []
-        columns: dict[Target, ndarray] = {}
-        for position, header in enumerate(table.columns):
-            targets, scale = self._match(header)
-            if not targets and (
-                _LABEL.fullmatch(simplified(header)) or (position == 0 and table[header].dtype.kind not in "fiu")
-            ):
-                labels.append(table[header].astype(str))
-                continue
-            if not targets and _is_remarks(table[header]):
-                continue
-            target = self._only(header, targets, columns)
-            columns[target] = self._values(table, header, target, scale)
-        if not columns or not len(table):
+        table: Any = _flat(source) if is_frame else read_table(source, known=self._knows)
+        self._where = table.attrs.get("source", "The table")
+        if not any(self._headers.meaning(header).targets for header in table.columns):
+            table = self._widened(table)
+        meanings, label_columns = self._sort_columns(table)
+        if meanings:
+            table = _without_footnotes(table, list(meanings))
+        if not meanings or not len(table):
             raise LocumError(
                 f"{self._where} holds no injections. "
-                f"Name a column for a load or generator, such as {self._examples()[0]!r}."
+                f"Name a column for a load or generator, such as {self._headers.names[0]!r}."
             )
-        rows = (
-            zip(*labels, strict=True)
-            if labels
-            else ([str(k)] for k in (table.index if is_frame else range(1, len(table) + 1)))
-        )
-        self.labels = [" ".join(row) for row in rows]
-        if _TOTAL.fullmatch(simplified(self.labels[-1])):
-            raise LocumError(f"{where(table, table.index[-1])} looks like a total, not a time step. Remove it.")
+        self._check_title(simplified(table.attrs.get("title", "")), list(meanings.values()))
+        labels = _labels(table, label_columns)
+        self.labels = labels or [str(k) for k in (table.index if is_frame else range(1, len(table) + 1))]
+        columns = {meaning.targets[0]: numbers(table, header) for header, meaning in meanings.items()}
+        _refuse_totals(table, labels, list(columns.values()))
+        for header, ((target,), unit) in meanings.items():
+            columns[target] = self._in_our_unit(table, header, target, columns[target], unit)
         self._given = {
-            name: (own, np.stack([columns[name, column] for column in own], axis=1))
+            name: (own, np.stack([columns.pop((name, column)) for column in own], axis=1))
             for name in self._base
             if (own := [column for quantity, column in columns if quantity == name])
         }
@@ -97,53 +60,73 @@ class InjectionTable:
             inputs[name][:, columns] = values[steps]
         return inputs
 
-    def _match(self, header: object) -> tuple[list[Target], float | None]:
-        """What a header may mean, and the factor from its unit; none for per unit."""
-        readings = [(str(header), None)]
-        if with_unit := _UNIT.fullmatch(str(header)):
-            readings.append((with_unit[1], _UNITS[with_unit[2].lower()]))  # type: ignore[arg-type]
-        for text, unit in readings:
-            kind, scale = unit or ("", 1.0)
-            words = simplified(text)
-            options = [(_QUANTITIES[kind or "p"], words)]
-            options += [
-                (inputs, words.removeprefix(f"{word} "))
-                for word, inputs in _QUANTITIES.items()
-                if words.startswith(f"{word} ")
-            ]
-            options += [
-                (inputs, words.removesuffix(f" {word}"))
-                for word, inputs in _QUANTITIES.items()
-                if words.endswith(f" {word}")
-            ]
-            for inputs, name in options:
-                if targets := [
-                    (own, k) for own in inputs if own.endswith(kind) for k in self._elements.get((own, name), ())
-                ]:
-                    return targets, scale
-        return [], 1.0
+    def _knows(self, header: str) -> bool:
+        return bool(self._headers.meaning(header).targets or _ELEMENT.fullmatch(simplified(header)))
 
-    def _only(self, header: object, targets: list[Target], taken: dict[Target, ndarray]) -> Target:
-        if not targets:
-            raise LocumError(
-                f"{self._where}: "
-                f"{unknown('column', header, self._examples(), '; add _q for reactive load, or _v for a voltage')}"
-            )
-        if len(targets) > 1:
-            raise LocumError(
-                f"{self._where}: the column {header!r} fits several elements. Put load_p: or prod_p: "
-                "before it, or rename them."
-            )
-        if targets[0] in taken:
-            raise LocumError(f"{self._where}: the column {header!r} sets what an earlier column sets. Remove one.")
-        return targets[0]
+    def _widened(self, table: Any) -> Any:
+        """From one row for each element and time step, if the table has a column of elements."""
+        element = next((header for header in table.columns if _ELEMENT.fullmatch(simplified(header))), None)
+        if element is None or not len(table):
+            return table
+        names, first = table[element].astype(str), table[element].iloc[0]
+        if not self._headers.meaning(first).targets:
+            raise LocumError(f"{where(table, table.index[0])}: {unknown('element', first, self._headers.names)}")
+        times = [header for header in table.columns if _LABEL.fullmatch(simplified(header))]
+        others = [h for h in table.columns if h not in (element, *times) and not _is_remarks(table[h])]
+        steps = _labels(table, times) or ["1"] * len(table)
+        long = table[[]].assign(step=steps, element=names)
+        for label in table.index[long.duplicated()][:1]:
+            raise LocumError(f"{where(table, label)}: {names[label]!r} comes twice in one time step. Give each a time.")
+        values = {str(header): numbers(table, header, gaps=True) for header in others}
+        wide = long.assign(**values).pivot(index="step", columns="element").reindex(list(dict.fromkeys(steps)))
+        wide = wide.dropna(axis=1, how="all")
+        wide.columns = [f"{name} {header}" for header, name in wide.columns]
+        wide.attrs = table.attrs
+        return wide.assign(step=wide.index).rename_axis("time step")
 
-    def _values(self, table: Any, header: object, target: Target, scale: float | None) -> ndarray:
-        values, (name, column) = numbers(table, header), target
+    def _sort_columns(self, table: Any) -> tuple[dict[Any, Meaning], list[Any]]:
+        """Those that set an injection, and those that label the step. Totals and remarks are passed over."""
+        meanings, labels, taken = {}, [], set()
+        for position, header in enumerate(table.columns):
+            words, meaning = simplified(header), self._headers.meaning(header)
+            if len(meaning.targets) > 1:
+                raise LocumError(
+                    f"{self._where}: the column {header!r} fits several elements. "
+                    "Put load_p: or prod_p: before it, or rename them."
+                )
+            if taken.intersection(meaning.targets):
+                raise LocumError(f"{self._where}: the column {header!r} sets what an earlier column sets. Remove one.")
+            if meaning.targets:
+                meanings[header] = meaning
+                taken.update(meaning.targets)
+            elif (
+                _LABEL.fullmatch(words)
+                or (not (meanings or labels) and _NAMELESS.fullmatch(words))
+                or (position == 0 and table[header].dtype.kind not in "fiu")
+            ):
+                labels.append(header)
+            elif not (_TOTAL.fullmatch(words) or _is_remarks(table[header])):
+                otherwise = "; add _q for reactive load, or _v for a voltage"
+                raise LocumError(f"{self._where}: {unknown('column', header, self._headers.names, otherwise)}")
+        return meanings, labels
+
+    def _check_title(self, title: str, meanings: list[Meaning]) -> None:
+        """A unit or quantity that stands only above the header would be lost."""
+        bare = {meaning.targets[0][0] for meaning in meanings if not meaning.unit} - {"prod_v"}
+        in_kilo = re.search(r"\bk(w|var)\b", title) and not re.search(r"\bm(w|var)\b", title)
+        is_reactive = re.search(r"\b(reactive|[mk]var|q)\b", title) and not re.search(r"\b(active|[mk]w|p)\b", title)
+        if (in_kilo and bare) or (is_reactive and bare == {"load_p"}):
+            raise LocumError(
+                f"{self._where}: the lines above the header speak of {'kW or kVAr' if in_kilo else 'reactive power'}, "
+                f"but a bare name means MW. Add the unit to each name, as in '{self._headers.names[0]} (kVAr)'."
+            )
+
+    def _in_our_unit(self, table: Any, header: object, target: Target, values: ndarray, unit: str) -> ndarray:
+        (name, column), size = target, UNITS[unit][1] if unit else 1.0
         if name != "prod_v":
-            return values * (scale or 1.0)
+            return values if size == 1 else values * (size or 1.0)
         nominal = self._network.buses.kv[self._network.generators.bus[column]]
-        values = values * (scale or nominal)
+        values = values * (size or nominal)
         for row in np.flatnonzero(abs(values / nominal - 1) > 0.5)[:1]:
             raise LocumError(
                 f"{where(table, table.index[row])}: {header!r} asks for {values[row]:g} kV on a {nominal:g} kV bus. "
@@ -151,5 +134,38 @@ class InjectionTable:
             )
         return values
 
-    def _examples(self) -> list[str]:
-        return [*self._network.loads.names.tolist(), *self._network.generators.names.tolist()]
+
+def _flat(frame: Any) -> Any:
+    """Columns such as ("load_p", "load_8") get one name."""
+    if frame.columns.nlevels > 1:
+        frame = frame.set_axis([" ".join(map(str, names)) for names in frame.columns], axis=1)
+    for name in frame.columns[frame.columns.duplicated()][:1]:
+        raise LocumError(f"The table has several columns named {name!r}. Rename or remove one.")
+    return frame
+
+
+def _labels(table: Any, headers: list[Any]) -> list[str]:
+    columns = (table[header].astype(str).mask(table[header].isna(), "") for header in headers)
+    return [" ".join(filter(None, row)) for row in zip(*columns, strict=True)]
+
+
+def _is_remarks(cells: Any) -> bool:
+    """A column with no number in it cannot be a misspelt injection."""
+    return not any(re.fullmatch(r"[-+.,\s]*\d[-+\d.,\seE]*", str(cell)) for cell in cells.dropna())
+
+
+def _without_footnotes(table: Any, headers: list[Any]) -> Any:
+    """Rows at the end that set nothing, such as the name of the source."""
+    if len(table) and table[headers[0]].iloc[-1:].hasnans:
+        return table.iloc[: 1 + np.flatnonzero(table[headers].notna().any(axis=1)).max(initial=-1)]
+    return table
+
+
+def _refuse_totals(table: Any, labels: list[str], columns: list[ndarray]) -> None:
+    """By their label; or the last row, if it has none and is the sum of the others."""
+    totals = [row for row, label in enumerate(labels) if len(label) < 30 and _TOTAL.fullmatch(simplified(label))]
+    is_labelled, varied = labels and labels[-1], [values for values in columns if values.any()]
+    if len(table) > 3 and len(varied) > 1 and not is_labelled:
+        totals += [-1] * all(np.isclose(values[-1], values[:-1].sum(), rtol=1e-3) for values in varied)
+    for row in totals[:1]:
+        raise LocumError(f"{where(table, table.index[row])} looks like a total, not a time step. Remove it.")

@@ -1,5 +1,7 @@
 """Users' tables are matched by name, so no two elements of a kind may share one."""
 
+import re
+import unicodedata
 from collections.abc import Iterable
 
 import numpy as np
@@ -19,3 +21,9 @@ def unique_names(wanted: Iterable[str]) -> ndarray:
             names[i] = f"{name}#{count}"
         last[name] = count
     return np.array(names, dtype=str)
+
+
+def simplified(name: object) -> str:
+    """Letter case, separators, brackets and the way that accents or dashes are typed do not tell names apart."""
+    text = unicodedata.normalize("NFKC", str(name)).casefold()
+    return re.sub(r" ?[-\u2010-\u2015\u2212] ?", "-", re.sub(r"[\s_:./()\[\]]+", " ", text)).strip()

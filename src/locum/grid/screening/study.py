@@ -14,7 +14,8 @@ from locum.grid.grid import Grid
 from locum.grid.injection_table import InjectionTable
 from locum.grid.screening import tables
 from locum.grid.screening.batches import COUNTED, Batch, Screener
-from locum.grid.screening.contingencies import Contingencies, Listed
+from locum.grid.screening.contingencies import Contingencies
+from locum.grid.screening.outage_lists import Listed
 from locum.grid.screening.reduction import Watch, Worst
 from locum.progress import progress
 from locum.workers import Cluster, working

@@ -1,0 +1,75 @@
+"""Arrow columns of text as arrays: numbers under one decimal mark, or else text."""
+
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy import ndarray
+
+from locum.spreadsheet.cells import FORMULA, GROUPING, MISSING, WITH_COMMA, WITH_POINT
+
+SAMPLED_CELLS = 200_000
+
+
+def decimal_mark(block: Any, prefers_comma: bool) -> str | None:
+    """What the first rows prove. `1,234` and `1.234` prove nothing."""
+    head = block.drop_columns("line").slice(0, max(20, SAMPLED_CELLS // block.num_columns))
+    cells = _bare(pa.chunked_array([chunk for column in head.columns for chunk in column.chunks], pa.string()))
+    point, comma = (pc.match_substring_regex(cells, pattern) for pattern in (WITH_POINT, WITH_COMMA))
+    points, commas = _any(pc.and_not(point, comma)), _any(pc.and_not(comma, point))
+    if points != commas:
+        return "." if points else ","
+    dotted = _any(pc.and_(point, pc.match_substring(cells, ".")))
+    return "," if prefers_comma and not dotted and _any(pc.and_(comma, pc.match_substring(cells, ","))) else None
+
+
+def typed(cells: Any, mark: str | None) -> ndarray:
+    """Floats, whole numbers, or text where any cell is no number."""
+    values = None if mark == "," else _cast(cells)
+    if values is None and (values := _spelled_numbers(_bare(cells), mark)) is None:
+        return as_text(cells)
+    if len(values) and values[0].is_integer() and (values == values.round()).all() and abs(values).max() < 2**53:
+        is_code = _any(pc.match_substring_regex(cells, r"^\s*0\d"))  # such as 007
+        return as_text(cells) if is_code else values.astype(np.int64)
+    return values
+
+
+def as_text(cells: Any) -> ndarray:
+    bare = pc.replace_substring_regex(pc.utf8_trim_whitespace(cells), f"^'({FORMULA})", r"\1")
+    return pc.if_else(pc.equal(bare, ""), None, bare).to_numpy()
+
+
+def is_filled(cells: Any) -> ndarray:
+    return pc.match_substring_regex(cells, r"\S").fill_null(False).to_numpy()
+
+
+def _spelled_numbers(cells: Any, mark: str | None) -> ndarray | None:
+    if mark != "," and (values := _cast(cells)) is not None:
+        return values
+    point, comma = (pc.all(pc.match_substring_regex(cells, p), min_count=0).as_py() for p in (WITH_POINT, WITH_COMMA))
+    if not (point or comma):
+        return None
+    cells = pc.replace_substring_regex(cells, GROUPING, "")
+    if comma and (mark == "," or not point) and not (mark == "." and _any(pc.match_substring(cells, "."))):
+        return _cast(pc.replace_substring(pc.replace_substring(cells, ".", ""), ",", "."))
+    if point and (mark == "." or not comma or not _any(pc.match_substring(cells, ","))):
+        return _cast(pc.replace_substring(cells, ",", ""))
+    return None
+
+
+def _bare(cells: Any) -> Any:
+    bare = pc.replace_substring(pc.utf8_trim_whitespace(cells), "\N{MINUS SIGN}", "-")
+    return pc.if_else(pc.is_in(pc.utf8_lower(bare), pa.array(MISSING)), None, bare)
+
+
+def _cast(cells: Any) -> ndarray | None:
+    try:
+        cells.slice(0, 100).cast(pa.float64())  # failing on every cell is slow
+        return cells.cast(pa.float64()).to_numpy()
+    except pa.ArrowInvalid:
+        return None
+
+
+def _any(flags: Any) -> bool:
+    return bool(pc.any(flags).as_py())
