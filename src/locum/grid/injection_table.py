@@ -11,13 +11,14 @@ from locum.folders import PathLike
 from locum.grid.injection_headers import UNITS, Headers, Meaning, Target
 from locum.grid.network import Network
 from locum.grid.readers.names import simplified
-from locum.spreadsheet import numbers, read_table, where
+from locum.spreadsheet import is_number, numbers, read_table, where
 
 _LABEL = re.compile(
-    r"((time|date|stamp|step|year|month|day|hour|minute|period|scenario|snapshot|utc|of|id) ?)+|t|label|name|index"
+    r"((time|date|stamp|step|year|month|day|hour|minute|period|scenario|snapshot|utc|of|id) ?)+"
+    r"|t|label|name|index( level \d)?"
 )
 _NAMELESS = re.compile(r"(unnamed|column) \d+")
-_ELEMENT = re.compile(r"(element|load|generator|gen|unit)( name| id)?")
+_ELEMENT = re.compile(r"(element|load|generator|gen|unit)( name| id)?|name")
 _TOTAL = re.compile(r"(grand |sub)?(total|sum|mean|average)s?( load| generation)?( [mk](w|var))?")
 
 
@@ -71,8 +72,14 @@ class InjectionTable:
         names, first = table[element].astype(str), table[element].iloc[0]
         if not self._headers.meaning(first).targets:
             raise LocumError(f"{where(table, table.index[0])}: {unknown('element', first, self._headers.names)}")
-        times = [header for header in table.columns if _LABEL.fullmatch(simplified(header))]
+        times = [header for header in table.columns if header != element and _LABEL.fullmatch(simplified(header))]
         others = [h for h in table.columns if h not in (element, *times) and not _is_remarks(table[h])]
+        for header in others:
+            if not any(self._headers.meaning(f"{name} {header}").targets for name in names.unique()):
+                raise LocumError(
+                    f"{self._where} has a row for each element, so its columns must be p, q or v, and {header!r} is "
+                    "none. If its columns are time steps, transpose the table."
+                )
         steps = _labels(table, times) or ["1"] * len(table)
         long = table[[]].assign(step=steps, element=names)
         for label in table.index[long.duplicated()][:1]:
@@ -86,7 +93,9 @@ class InjectionTable:
 
     def _sort_columns(self, table: Any) -> tuple[dict[Any, Meaning], list[Any]]:
         """Those that set an injection, and those that label the step. Totals and remarks are passed over."""
-        meanings, labels, taken = {}, [], set()
+        meanings: dict[Any, Meaning] = {}
+        labels: list[Any] = []
+        taken: set[Target] = set()
         for position, header in enumerate(table.columns):
             words, meaning = simplified(header), self._headers.meaning(header)
             if len(meaning.targets) > 1:
@@ -102,7 +111,7 @@ class InjectionTable:
             elif (
                 _LABEL.fullmatch(words)
                 or (not (meanings or labels) and _NAMELESS.fullmatch(words))
-                or (position == 0 and table[header].dtype.kind not in "fiu")
+                or (position == 0 and _counts_or_names(words, table[header]))
             ):
                 labels.append(header)
             elif not (_TOTAL.fullmatch(words) or _is_remarks(table[header])):
@@ -149,13 +158,22 @@ def _labels(table: Any, headers: list[Any]) -> list[str]:
     return [" ".join(filter(None, row)) for row in zip(*columns, strict=True)]
 
 
+def _counts_or_names(header: str, cells: Any) -> bool:
+    """As a first column of steps does, in whatever language it is headed."""
+    if cells.dtype.kind not in "fiu":
+        return True
+    return header.isalpha() and len(cells) > 2 and cells.iloc[0] in (0, 1) and bool((np.diff(cells) == 1).all())
+
+
 def _is_remarks(cells: Any) -> bool:
     """A column with no number in it cannot be a misspelt injection."""
-    return not any(re.fullmatch(r"[-+.,\s]*\d[-+\d.,\seE]*", str(cell)) for cell in cells.dropna())
+    return not any(is_number(re.sub(r"(?i)([mk]?(w|var|v)|pu|%)$", "", str(cell))) for cell in cells.dropna())
 
 
 def _without_footnotes(table: Any, headers: list[Any]) -> Any:
-    """Rows at the end that set nothing, such as the name of the source."""
+    """Rows at the end that set nothing, such as the name of the source; and pandas' row for the name of its index."""
+    if len(table) and _LABEL.fullmatch(simplified(table.iat[0, 0])) and table[headers].iloc[0].isna().all():
+        table = table.iloc[1:]
     if len(table) and table[headers[0]].iloc[-1:].hasnans:
         return table.iloc[: 1 + np.flatnonzero(table[headers].notna().any(axis=1)).max(initial=-1)]
     return table

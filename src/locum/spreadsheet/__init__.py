@@ -14,14 +14,14 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from locum.errors import LocumError
-from locum.spreadsheet.cells import numbers, where
+from locum.spreadsheet.cells import is_number, numbers, where
 from locum.spreadsheet.rows import Recogniser, Row, filled
 from locum.spreadsheet.writing import write_csv
 
 if TYPE_CHECKING:
     from pandas import DataFrame
 
-__all__ = ["BLOCK_CELLS", "numbers", "read_blocks", "read_rows", "read_table", "where", "write_csv"]
+__all__ = ["BLOCK_CELLS", "is_number", "numbers", "read_blocks", "read_rows", "read_table", "where", "write_csv"]
 
 PARQUET, WORKBOOKS = (".parquet", ".pq"), (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 BLOCK_CHARACTERS = 1 << 25

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterator
-from itertools import accumulate
 from pathlib import Path
 from typing import Any
 
@@ -39,11 +38,12 @@ def of_sheet(sheet: Sheet, text: bool, whole: bool) -> Iterator[DataFrame]:
     for block in [pa.concat_tables(every)] if whole and (every := list(blocks)) else blocks:
         if kept is None:
             if not text and (units := _row_of_units(block)) is not None:
-                spanning = list(accumulate(names, lambda before, name: name or before))  # as merged cells do
+                spanning = _spanning(names)
                 names = [
                     f"{spanning[k]} [{units[k]}]" if k in units and spanning[k] else n for k, n in enumerate(names)
                 ]
                 block = block.slice(1)
+            names = _told_apart(names, title[-1]) if title else names
             kept = [k for k, name in enumerate(names) if name or is_filled(block[k]).any()]
         mark = mark or decimal_mark(block, sheet.prefers_comma)
         columns = {k: as_text(block[k]) if text else typed(block[k], mark) for k in kept}
@@ -65,6 +65,20 @@ def without_twins(table: DataFrame, known: Recogniser | None) -> DataFrame:
     return table.loc[:, ~repeated] if repeated.any() else table
 
 
+def _spanning(cells: list[str]) -> list[str]:
+    """A merged cell holds its text in the first of its columns."""
+    last = ""
+    return [last := cell or last for cell in cells]
+
+
+def _told_apart(names: list[str], above: list[str]) -> list[str]:
+    """Names that repeat under different headings, such as P and Q, take those on."""
+    headings = _spanning([column_name(cell) for cell in above] + [""] * len(names))
+    joined = [f"{name} {heading}".strip() if name else "" for name, heading in zip(names, headings, strict=False)]
+    repeats, remaining = (sum(map(bool, own)) - len({*own} - {""}) for own in (names, joined))
+    return joined if repeats and not remaining else names
+
+
 def _records(block: Any, header: list[str]) -> Any:
     """Without blank rows, or the repeated header of files that were joined."""
     named = [k for k, cell in enumerate(header) if cell.strip()]
@@ -82,9 +96,10 @@ def _row_of_units(block: Any) -> dict[int, str] | None:
     """Words in the first row, above most of the columns that have a number in the second. A dash is no unit."""
     if len(block) < 2:
         return None
-    first, second = (
-        [(cell or "").strip() for cell in row.values()] for row in block.drop_columns("line").slice(0, 2).to_pylist()
+    first, *below = (
+        [(cell or "").strip() for cell in row.values()] for row in block.drop_columns("line").slice(0, 3).to_pylist()
     )
+    second = below[0] if any(below[0][1:] or below[0]) else below[-1]  # pandas gives its index's name a row
     if set(first) <= {"-", ""}:
         return {} if first.count("-") > 1 else None
     above = {k: first[k] for k, cell in enumerate(second) if is_number(cell) and first[k] != "-"}

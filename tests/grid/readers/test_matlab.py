@@ -73,6 +73,7 @@ def test_an_expression_has_the_value_that_matlab_gives_it(run, expression, expec
         ("x = m; m(1) = 0", [[1, 2, 3], [4, 5, 6]]),
         ("s.a.b = 1; t = s; t.a.b = 2; x = [s.a.b t.a.b]", [[1, 2]]),
         ("[~, x] = pair", [[9]]),
+        ("close all; clc, format long g\nx = 1; disp('done'); fprintf('%d', x)", [[1]]),
         ("if 0, x = 1; elseif m > 0, x = 2; else x = 3; end", [[2]]),
         ("x = 1; if m > 1\n x = 2;\nend", [[1]]),
         ("x = 1; if [], x = unknown(2); end", [[1]]),

@@ -67,6 +67,8 @@ def test_a_bad_list_is_explained(grids, tmp_path, text, message):
         "Forecast;;;;\n\nTIME;load_q:load_8;P Gen 2;gen_2 (pu);LOAD_8 "
         "[kW]\nnight;5;40,0;1;10000\n;;;;\nnoon;30;70;1,02;60000\n",
         "time,load_8,,gen_2,,Total\n,kW,MVAr,MW,p.u.,MW\nnight,1e4,5,40,1,50\nnoon,6e4,30,70,1.02,130\n\nSource: ops\n",
+        ",P [MW],,Q [MVAr],V [kV]\ntime,load_8,gen_2,load_8,gen_2\nnight,10,40,5,135\nnoon,60,70,30,137.7\n",
+        ",load_8,load_8,gen_2,gen_2\n,p,q,p,v\ntime,,,,\nnight,10,5,40,135\nnoon,60,30,70,137.7\n",
         "Time,Element,P (MW),Q (MVAr),V (pu)\nnoon,load_8,60,30,\nnoon,gen_2,70,,1.02\n"
         "night,gen_2,40,,1\nnight,load_8,10,5,\n",
     ],
@@ -91,6 +93,8 @@ def test_injections_are_matched_by_name_and_unit(grids, tmp_path, text):
         ("load_8,load_7\n1,2\n3,oops\n", "line 3"),
         ("time,load_8\nnoon,1\nTotal,1\n", "line 3 looks like a total"),
         ("load_8,load_7\n1,2\n3,4\n5,6\n9,12\n", "line 5 looks like a total"),
+        ("load_8,load_88\n1,2 MW\n", "Unknown column 'load_88'"),
+        ("load,00:00,01:00\nload_8,1,2\n", "transpose"),
         ("load_8,\n1,2\n3,4\n", "Unknown column 'column 2'"),
         ("Loads in kW\n\ntime,load_8\nnoon,3000\n", "speak of kW"),
         (",load_q\ntime,load_8\nnoon,3\n", "speak of reactive power"),

@@ -19,8 +19,9 @@ def locate(source: str | os.PathLike[str]) -> Path:
         if (path.is_file() and path.suffix.lower() in SUFFIXES) or (text and _is_environment(path)):
             return path.absolute()
         installed = installed_grids()
-        if text in installed:
-            return installed[text]
+        for name in sorted(installed, key=lambda name: name != text):
+            if name.lower() == text.lower():
+                return installed[name]
         if path.is_file():
             raise LocumError(f"{path} is not a grid file. Give one that ends in {listed(SUFFIXES)}.")
         if text and path.is_dir():

@@ -112,7 +112,8 @@ def _entries(path: PathLike, elements: Elements) -> list[Entry]:
     below, roles = _header([cells for _, cells in rows[:HEADER_ROWS]], elements)
     entries: dict[object, Entry] = {}
     for number, cells in rows[below:]:
-        where, held = f"{path}, line {number}: ", defaultdict(list)
+        where = f"{path}, line {number}: "
+        held: dict[str | None, list[str]] = defaultdict(list)
         for place, cell in enumerate(cells):
             held[roles.get(place, "outage")] += [cell] * bool(cell)
         for cell in held[None]:

@@ -72,7 +72,10 @@ def _table(file: Path, elements: list[str], renamed: dict[str, str]) -> ndarray:
     import pandas as pd
 
     with refusing(f"Cannot read {file}", "It should hold numbers, separated by semicolons, under a row of names."):
-        table = pd.read_csv(file, sep=";", compression=COMPRESSIONS["".join(file.suffixes)]).rename(columns=renamed)
+        table = pd.read_csv(file, sep=";", compression=COMPRESSIONS["".join(file.suffixes)])
+        table = table.rename(columns=renamed).dropna(how="all")
+        if table.shape[1] == 1 < len(elements):
+            raise LocumError(f"{file} has one column. Separate its cells with semicolons, as grid2op needs.")
         if missing := [name for name in elements if name not in table]:
             raise LocumError(f"{file} has no column for {listed(missing)}. Add them, or map the names in config.py.")
         if extra := table.columns.difference(elements).tolist():
@@ -80,7 +83,9 @@ def _table(file: Path, elements: list[str], renamed: dict[str, str]) -> ndarray:
         values = table[elements].to_numpy(np.float32)
     if not np.isfinite(values).all():
         step, column = np.argwhere(~np.isfinite(values))[0]
-        raise LocumError(f"{file}, line {step + 2}: {elements[column]} has no finite value. Give it a number.")
+        raise LocumError(
+            f"{file}, line {table.index[step] + 2}: {elements[column]} has no finite value. Give it a number."
+        )
     return values
 
 

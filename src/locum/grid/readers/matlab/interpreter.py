@@ -10,7 +10,7 @@ from locum.errors import LocumError
 from locum.grid.readers.matlab import arithmetic, functions, indexing
 from locum.grid.readers.matlab.arithmetic import Value, array, numeric
 from locum.grid.readers.matlab.limits import Budget, Refusal
-from locum.grid.readers.matlab.statements import parse
+from locum.grid.readers.matlab.statements import HOUSEKEEPING, parse
 from locum.grid.readers.matlab.syntax import (
     Arguments,
     Assignment,
@@ -70,6 +70,9 @@ class Interpreter:
                     self.run(next((block for condition, block in branches if self._holds(condition)), []))
                 case Command(_, "return"):
                     self.returned = True
+                case Command(_, name) if name in HOUSEKEEPING:
+                    if name.startswith("clear") and self.variables:
+                        raise Refusal(f"{name!r} is supported only at the start")
                 case Command(_, name) if name in self.scripts:
                     self._define(self.scripts[name])
                 case Unpacking(_, names, name) if name in self.tuples:

@@ -9,6 +9,7 @@ from locum.grid.readers.matlab.syntax import Assignment, Command, Conditional, P
 
 SEPARATORS = (";", ",", "\n")
 ENDS_OF_BLOCK = ("end", "else", "elseif", "function", "")
+HOUSEKEEPING = ("clear", "clearvars", "clc", "close", "format", "disp", "fprintf")
 UNSUPPORTED_KEYWORDS = ("for", "parfor", "while", "switch", "try", "global", "persistent", "classdef")
 
 
@@ -76,6 +77,8 @@ class StatementParser(ExpressionParser):
         target = self.reference()
         if scanner.accept("="):
             return Assignment(offset, target, self.expression())
+        while target.path[0] in HOUSEKEEPING and scanner.token.kind == "name" and scanner.token.text != "end":
+            scanner.take()  # as in `close all`
         return Command(offset, ".".join(target.path))
 
     def _conditional(self, offset: int) -> Conditional:

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Any
 
-from locum.errors import LocumError
+from locum.errors import LocumError, listed
 from locum.grid.readers.matlab import limits, run_file
 from locum.grid.readers.matpower.columns import INDEX_FUNCTIONS, SCRIPTS
 
@@ -23,18 +23,20 @@ def _from_program(path: Path) -> dict[str, Any]:
     if outputs:
         by_position = zip(VERSION_1_OUTPUTS, outputs, strict=False)
         return {field: variables[name] for field, name in by_position if name in variables}
-    return _from_workspace(variables)
+    return _from_workspace(variables, path)
 
 
 def _from_binary(path: Path) -> dict[str, Any]:
     from scipy.io import loadmat
 
-    return _from_workspace(loadmat(path, simplify_cells=True))
+    return _from_workspace(loadmat(path, simplify_cells=True), path)
 
 
-def _from_workspace(variables: dict[str, Any]) -> dict[str, Any]:
+def _from_workspace(variables: dict[str, Any], path: Path) -> dict[str, Any]:
     """`mpc`, or else the only case among the variables, or else the separate matrices of version 1."""
     cases = {name: value for name, value in variables.items() if isinstance(value, dict) and "bus" in value}
     if "mpc" in cases or len(cases) == 1:
         return cases.get("mpc") or cases.popitem()[1]
+    if cases:
+        raise LocumError(f"{path} holds several cases: {listed(cases)}. Call one of them mpc, or save it alone.")
     return {field: variables[field] for field in VERSION_1_OUTPUTS if field in variables}
