@@ -1,6 +1,7 @@
 """The plots that every use case shares."""
 
 from collections.abc import Sequence
+from math import ceil
 from typing import Any
 
 from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
@@ -12,6 +13,7 @@ from locum.report.verdict import shown_splits
 from locum.report.words import METRIC_NAMES, SPLIT_NAMES, duration, formatted
 from locum.scoring.scorecard import Scorecard
 
+LEGEND_LETTERS = 66  # in one row
 FLOOR = 0.01  # errors below this share of the "great" threshold are drawn at it
 
 
@@ -48,18 +50,25 @@ def _axes() -> tuple[Any, Any]:
 
 
 def _style(k: int) -> dict[str, Any]:
-    return {"color": COLOURS[k % len(COLOURS)], "marker": MARKERS[k % len(MARKERS)], "markersize": 7}
+    """Once the colours are used up, they pair with other markers."""
+    rounds, colour = divmod(k, len(COLOURS))
+    return {"color": COLOURS[colour], "marker": MARKERS[(colour + rounds) % len(MARKERS)], "markersize": 7}
 
 
 def _legend(figure: Any, axes: Any) -> None:
+    """Above the axes, in even rows, for which the figure grows."""
+    handles, labels = axes.get_legend_handles_labels()
+    rows = ceil(len(labels) / max(1, LEGEND_LETTERS // (max(map(len, labels)) + 4)))
+    figure.set_figheight(figure.get_figheight() + 0.18 * max(0, rows - 2))
+    spacing = {"columnspacing": 1, "handletextpad": 0.3}
     figure.legend(
-        *axes.get_legend_handles_labels(),
+        handles,
+        labels,
         loc="outside upper center",
-        ncols=5,
+        ncols=ceil(len(labels) / rows),
         frameon=False,
         fontsize=9,
-        columnspacing=1,
-        handletextpad=0.3,
+        **spacing,
     )
 
 
@@ -144,6 +153,10 @@ def loss_curves(cards: Sequence[Scorecard]) -> Plot | None:
     if not axes.lines:
         return None
     axes.set(yscale="log", xlabel="Epoch", ylabel="Loss")
+    low, high = axes.get_ylim()
+    axes.yaxis.set_major_locator(LogLocator(subs=(1, 2, 5) if high < 100 * low else (1,)))
+    axes.yaxis.set_major_formatter("{x:g}")
+    axes.yaxis.set_minor_formatter(NullFormatter())
     axes.locator_params(axis="x", integer=True)
     _legend(figure, axes)
     return Plot(
