@@ -45,10 +45,14 @@ class Thresholds(Settings):
 
 
 class AccuracyRule(Thresholds):
+    """The metric that grades one output, and its thresholds."""
+
     metric: Metric
 
 
 class LawRule(Thresholds):
+    """How far a model may break one law, beyond what the truth does."""
+
     measure: Literal["violation", "weighted_error"] = "violation"
     tolerance: NonNegativeFloat | None = None  # the law's own by default
 
@@ -62,11 +66,18 @@ class Floors(Settings):
 
 
 class Split(Settings, Generic[Sampling]):
+    """How many rows a split has, and how the use case draws them."""
+
     rows: int = Field(gt=0, le=MOST_ROWS)
     sampling: Sampling = Field(default={}, validate_default=True)
 
 
 class Benchmark(Settings, Generic[System, Sampling]):
+    """What is simulated, what a model sees and predicts, and what grades it. Its attributes are the TOML file's keys.
+
+    It cannot be changed: give `settings` to `load_benchmark` for a variant.
+    """
+
     name: str
     use_case: str
     description: str = ""
@@ -106,7 +117,7 @@ class Benchmark(Settings, Generic[System, Sampling]):
         return self
 
     def find_rules(self, name: str | None = None) -> tuple[str, Rules | None]:
-        """Those of this name, or else the benchmark's. Our own are none."""
+        """The scoring rules of this name, or else the benchmark's, with their name. locum's own are None."""
         name, known = (name or self.rules or OUR_RULES).lower(), find_use_case(self.use_case)
         if name == OUR_RULES:
             return name, None
@@ -163,7 +174,12 @@ def translate(source: PathLike, folders: Iterable[Path] = ()) -> tuple[Path, Tra
 
 
 def load_settings(source: PathLike, folders: Iterable[Path] = ()) -> dict[str, Any]:
-    """A model's, from a TOML file or from a section of one of LIPS's: `tf_fc.ini:CONFIG1`."""
+    """Read a model's settings, to give to `train`.
+
+    Args:
+        source: A TOML file, or a section of one of LIPS's: `tf_fc.ini:CONFIG1`.
+        folders: Where a relative path is looked for; the working folder by default.
+    """
     if (found := translate(source, folders)) is None:
         return read_toml(_existing(source, folders))
     if found[1].model is None:
@@ -179,7 +195,12 @@ def _existing(name: PathLike, folders: Iterable[Path]) -> Path:
 
 
 def load_benchmark(source: PathLike | Benchmark, settings: Mapping[str, Any] | None = None) -> Benchmark:
-    """A built-in name, a TOML file or `FILE.ini:SECTION`, under any `settings`, whose keys may be dotted."""
+    """Read a benchmark, and check it.
+
+    Args:
+        source: A built-in name, a TOML file, one of LIPS's as `FILE.ini:SECTION`, or a benchmark to start from.
+        settings: Changes to its keys, which may be dotted: `{"system.variation": 0.1}`.
+    """
     if isinstance(source, Benchmark):
         table, where, folders = source.model_dump(mode="json"), source.name, []
     else:

@@ -12,7 +12,14 @@ from locum.folders import PathLike, write_text
 
 
 def convert(source: PathLike, out: PathLike | None = None) -> Path:
-    """From `FILE.ini` or `FILE.ini:SECTION`. A comment at the top names every key that is not honoured."""
+    """Write one of LIPS's benchmark or model files as TOML, and return its path.
+
+    A comment at the top names every key that is not honoured.
+
+    Args:
+        source: `FILE.ini`, or `FILE.ini:SECTION`.
+        out: By default `FILE-SECTION.toml`, in the working folder. A file with other content is never replaced.
+    """
     if (found := translate(source)) is None:
         raise LocumError(f"{source} is no file of another tool's. Give one of LIPS's, as FILE.ini or FILE.ini:SECTION.")
     path, translation = found

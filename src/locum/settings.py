@@ -14,6 +14,8 @@ LARGEST_TEXT_BYTES = 64 * 2**20
 
 
 class Settings(BaseModel):
+    """A base for typed settings: frozen, finite, and refusing an unknown key with the nearest known one."""
+
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, protected_namespaces=())
 
     @model_validator(mode="before")

@@ -4,7 +4,7 @@ from numpy.testing import assert_allclose
 
 import locum
 from locum import LocumError
-from locum.grid.operating_points import redispatch
+from locum.grid.dispatch import redispatch
 from locum.grid.readers import Series
 from locum.grid.settings import Actions, System
 from locum.grid.time_steps import share_steps

@@ -1,5 +1,7 @@
 """The command line: parse, call, print. Commands import what they need when they run."""
 
+import atexit
+import gc
 import sys
 from importlib import import_module
 from pkgutil import iter_modules
@@ -32,6 +34,9 @@ for _module in iter_modules(__path__):
 
 
 def main() -> None:
+    # Libraries leave some 400,000 objects that live as long as we do, and scanning them took a quarter of a short run.
+    gc.set_threshold(*gc.get_threshold()[:2], 1000)
+    atexit.register(gc.freeze)
     try:
         app()
     except LocumError as error:

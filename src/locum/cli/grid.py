@@ -1,6 +1,7 @@
 """Commands for power grids."""
 
 from collections.abc import Callable
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Annotated
 
@@ -34,18 +35,19 @@ def solve(
     out: Annotated[Path | None, Option(metavar="DIR", help="Write CSV tables and a page here.")] = None,
 ) -> None:
     """Solve a grid and its contingencies, and rank the violations."""
-    from locum.grid.screening.views import check_folder, print_study
+    from locum.grid.screening.files import saving
+    from locum.grid.screening.terminal import print_study
 
-    if out is not None:
-        check_folder(out)
     outages = {"n_1": n_1, "n_2": n_2, "generators": generators, "contingencies": contingencies}
     method = {"dc": dc, "reactive_limits": reactive_limits, "distributed_slack": distributed_slack}
-    study = locum.grid.screen(
-        grid, injections=injections, most=most, threads=threads, cluster=cluster, **outages, **method
-    )
+    work = {"most": most, "threads": threads, "cluster": cluster}
+    source = locum.grid.read(grid)
+    with nullcontext() if out is None else saving(out) as save:
+        study = locum.grid.screen(source, injections=injections, **outages, **method, **work)
+        page = save and save(study)  # first, as a reader such as `head` may close the pipe
     print_study(study)
-    if out is not None:
-        print(f"Report: {study.save(out)}")
+    if page:
+        print(f"Report: {page}")
 
 
 def benchmark(

@@ -1,4 +1,4 @@
-"""Draw a grid with a value on each line."""
+"""Plots of a grid with a model's error on each line."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -8,44 +8,14 @@ from matplotlib.collections import LineCollection
 from matplotlib.colors import LogNorm
 from matplotlib.ticker import FuncFormatter
 from numpy import ndarray
-from scipy import sparse
-from scipy.sparse.csgraph import shortest_path
 
 from locum.contracts import Plot
+from locum.grid.placement import MOST_LABELS, segments
 from locum.report.page import literal, new_figure
 from locum.report.words import METRIC_NAMES, SPLIT_NAMES, formatted
 
-PIVOTS, MOST_LABELS = 40, 40
 
-
-def positions(buses: int, origin: ndarray, end: ndarray) -> ndarray:
-    """For a grid without coordinates: scaling of hop distances to a few far-apart buses, in linear time."""
-    graph = sparse.csr_array((np.ones(len(origin)), (origin, end)), shape=(buses, buses))
-    distances, nearest = [], np.full(buses, np.inf)
-    for _ in range(min(PIVOTS, buses)):
-        hops = shortest_path(graph, directed=False, unweighted=True, indices=int(nearest.argmax()))
-        distances.append(np.where(np.isfinite(hops), hops, hops[np.isfinite(hops)].max() + 2))
-        nearest = np.minimum(nearest, hops)
-    squares = np.array(distances).T ** 2
-    centred = squares - squares.mean(axis=0) - squares.mean(axis=1, keepdims=True) + squares.mean()
-    vectors, sizes, _ = np.linalg.svd(centred, full_matrices=False)
-    flat = np.pad(vectors * np.sqrt(sizes), ((0, 0), (0, 1)))[:, :2]
-    return flat + np.ptp(flat) * 0.006 * np.random.default_rng(0).standard_normal(flat.shape)  # twins would coincide
-
-
-def segments(system: Mapping[str, Any]) -> tuple[ndarray, ndarray]:
-    """Each bus's place, and each line's three points. Parallel lines bow apart."""
-    origin, end = np.array(system["origin"], int), np.array(system["end"], int)
-    xy = np.array(system["position"], float) if system["position"] else positions(system["buses"], origin, end)
-    low, high = np.minimum(origin, end), np.maximum(origin, end)
-    pairs = low * len(xy) + high
-    order = np.argsort(pairs, kind="stable")
-    first, last = np.searchsorted(pairs[order], pairs), np.searchsorted(pairs[order], pairs, "right") - 1
-    bow = 0.2 * (np.argsort(order) - (first + last) / 2)[:, None] * ((xy[high] - xy[low]) @ [[0, 1], [-1, 0]])
-    return xy, np.stack([xy[origin], (xy[origin] + xy[end]) / 2 + bow, xy[end]], axis=1)
-
-
-def draw_lines(axes: Any, system: Mapping[str, Any], shape: tuple[Any, Any], values: ndarray, norm: Any) -> Any:
+def _draw_lines(axes: Any, system: Mapping[str, Any], shape: tuple[Any, Any], values: ndarray, norm: Any) -> Any:
     """Worse lines are darker, thicker and on top; one with no value is dotted."""
     (xy, points), scale = shape, min(1.0, 12 / np.sqrt(len(values)))
     known = np.flatnonzero(~np.isnan(values))
@@ -102,7 +72,7 @@ def error_maps(cards: Sequence[Mapping[str, Any]]) -> list[Plot]:
         splits, figure, worst = [split for name, split in found if name == model], new_figure(6.0, 2.9), []
         for axes, split in zip(figure.subplots(1, len(splits), squeeze=False)[0], splits, strict=True):
             variable, metric, values = found[model, split]
-            lines = draw_lines(axes, system, shape, values, norm)
+            lines = _draw_lines(axes, system, shape, values, norm)
             axes.set_title(literal(SPLIT_NAMES[split]), fontsize=10)
             if not np.isnan(values).all():
                 worst.append(

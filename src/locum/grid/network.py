@@ -106,6 +106,8 @@ class Layout:
 
 @dataclass(frozen=True)
 class Network:
+    """A grid's data, in the source's order and with its names. `Grid.network` holds it."""
+
     name: str
     base_mva: float
     buses: Buses

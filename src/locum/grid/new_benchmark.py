@@ -12,9 +12,9 @@ from jinja2 import StrictUndefined, Template
 from locum.benchmark import parse_benchmark
 from locum.errors import LocumError
 from locum.folders import PathLike, write_text
+from locum.grid.dispatch import balanced
 from locum.grid.grid import Grid
 from locum.grid.network import Network
-from locum.grid.operating_points import balanced
 from locum.grid.readers import read_network, read_series
 from locum.grid.simulator import GridSimulator
 
@@ -24,6 +24,13 @@ ENOUGH_SOLVED, ENOUGH_CONNECTED = 0.8, 0.05
 
 
 def write_benchmark(grid: PathLike, out: PathLike, series: PathLike | None = None) -> Path:
+    """Write a commented benchmark file for a grid, with settings that trial rows show to work on it.
+
+    Args:
+        grid: A file or name that `read` takes.
+        out: The TOML file, which must not exist yet.
+        series: A table of injections, whose time steps the rows start from.
+    """
     path = Path(out).expanduser()
     if path.exists():
         raise LocumError(f"{path} exists. Nothing was written. Give another name.")

@@ -1,12 +1,12 @@
 """Draw loads and generation: a step of a series or the base case, varied, with generation following the load."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 import numpy as np
 from numpy import ndarray
 from numpy.random import Generator
 
+from locum.grid.dispatch import redispatch, with_set_points
 from locum.grid.grid import Grid
 from locum.grid.injection_table import InjectionTable
 from locum.grid.inputs import INJECTIONS
@@ -14,21 +14,6 @@ from locum.grid.network import Network
 from locum.grid.readers import Series
 from locum.grid.settings import System
 from locum.grid.time_steps import share_steps
-
-ASSUMED_LOSSES = 0.02  # of the load
-
-
-def redispatch(prod_p: ndarray, total: ndarray, capacity: ndarray) -> ndarray:
-    """Scale each row's output to its `total`. What a generator cannot supply goes to those with room, by their room."""
-    output = prod_p.clip(0)
-    prod_p = prod_p + output * _share(total - prod_p.sum(axis=1), output)
-    capped = np.minimum(prod_p, capacity)
-    room = np.where(output > 0, np.minimum(capacity - capped, abs(total)[:, None]), 0)
-    return capped + room * _share((prod_p - capped).sum(axis=1), room).clip(max=1)
-
-
-def _share(amount: ndarray, weights: ndarray) -> ndarray:
-    return (amount / weights.sum(axis=1).clip(1e-9))[:, None]
 
 
 def as_series(table: InjectionTable, network: Network) -> Series:
@@ -44,27 +29,6 @@ def as_series(table: InjectionTable, network: Network) -> Series:
         for name in INJECTIONS
     }
     return Series(whole, ("table",), np.array([0, rows]))
-
-
-def with_set_points(network: Network, values: dict[str, ndarray]) -> Network:
-    own = {
-        name: np.asarray(values.get(name, base), float)
-        for name, base in network.base_inputs().items()
-        if name in INJECTIONS
-    }
-    generators = replace(network.generators, p_mw=own["prod_p"], v_kv=own["prod_v"])
-    return replace(
-        network, generators=generators, loads=replace(network.loads, p_mw=own["load_p"], q_mvar=own["load_q"])
-    )
-
-
-def balanced(network: Network) -> Network:
-    """With generation that covers the load, shared by the generators' capacity."""
-    generators, load = network.generators, network.loads.p_mw[network.loads.connected].sum()
-    capacity = (
-        np.where(np.isfinite(generators.max_p_mw), generators.max_p_mw, generators.p_mw).clip(0) * generators.running
-    )
-    return with_set_points(network, {"prod_p": capacity * (1 + ASSUMED_LOSSES) * load / max(capacity.sum(), 1e-9)})
 
 
 def typical(network: Network, series: Series | None) -> Network:

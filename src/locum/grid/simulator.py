@@ -11,12 +11,13 @@ from numpy import ndarray
 from locum.benchmark import Benchmark
 from locum.contracts import SPLITS, Fields, Origin, Part
 from locum.errors import LocumError, listed, unknown
+from locum.grid.dispatch import balanced
 from locum.grid.flow import Flow
 from locum.grid.grid import Grid
 from locum.grid.injection_table import InjectionTable
 from locum.grid.inputs import INJECTIONS
 from locum.grid.network import Network
-from locum.grid.operating_points import OperatingPoints, as_series, balanced, typical
+from locum.grid.operating_points import OperatingPoints, as_series, typical
 from locum.grid.readers import Series, read_network, read_series
 from locum.grid.settings import Actions, System
 from locum.grid.solver.outputs import OUTPUTS

@@ -1,3 +1,5 @@
+import subprocess
+import sys
 from dataclasses import replace
 from itertools import combinations
 
@@ -8,7 +10,7 @@ from numpy.testing import assert_allclose
 
 import locum
 from locum.grid.grid import Grid
-from locum.grid.screening import study as engine
+from locum.grid.screening import run as engine
 
 
 def test_reducing_batch_by_batch_finds_what_holding_every_flow_would(grids, monkeypatch):
@@ -48,9 +50,11 @@ def test_divergence_names_the_worst_bus(grids, tmp_path):
 def test_names_stay_text_in_the_files(grids, tmp_path):
     network = grids("case30").network
     names = np.array([f"=cmd|<script>{name}" for name in network.lines.names])
-    page = locum.grid.screen(Grid(replace(network, lines=replace(network.lines, names=names))), n_1=True).save(tmp_path)
+    study = locum.grid.screen(Grid(replace(network, lines=replace(network.lines, names=names))), n_1=True)
+    page = study.save(tmp_path)
 
     assert "<script>" not in page.read_text() and "&lt;script&gt;" in page.read_text()
+    assert "<script>" not in study._repr_html_() and "&lt;script&gt;8-28" in study._repr_html_()
     assert pd.read_csv(tmp_path / "overloads.csv")["line"].str.startswith("'=").all()
 
 
@@ -61,3 +65,40 @@ def test_the_command_prints_the_ranking_and_spares_a_folder_of_other_files(comma
     assert status == 0 and "47 contingencies" in printed and "8-28" in printed
     status, printed = command("solve", "case30", "--out", tmp_path)
     assert status == 1 and "holds other files" in printed
+
+
+def test_a_case_without_a_dispatch_is_given_one_and_says_so(grids):
+    network = grids("case30").network
+    heavy = replace(network.loads, p_mw=4 * network.loads.p_mw)
+    idle = replace(network.generators, p_mw=0 * network.generators.p_mw)
+    grid = Grid(replace(network, loads=heavy, generators=idle))
+    study = locum.grid.screen(grid)
+
+    assert grid.solve().diverged[0] and "sets 0 MW against 757 MW" in study.caveat
+    assert study.grid.base["prod_p"].sum() == pytest.approx(1.02 * heavy.p_mw.sum())
+    assert locum.grid.screen(grids("case30")).caveat == ""
+
+
+def test_a_slack_that_is_asked_for_more_than_it_has_is_pointed_out(grids):
+    grid = grids("case30")
+    alone, shared = (locum.grid.screen(grid, contingencies=["gen_2"], distributed_slack=on) for on in (False, True))
+    slack_mw = grid.solve(gen_status=[1, 0, 1, 1, 1, 1])["prod_p"][0, 0]
+
+    assert alone.cases.set_index("contingency").loc["gen_2", "slack_mw"] == pytest.approx(slack_mw, abs=1e-3)
+    assert "In 1 case the slack" in alone._repr_html_() and "the slack must" not in shared._repr_html_()
+
+
+def test_a_study_that_is_interrupted_while_saving_leaves_the_earlier_one(grids, tmp_path, monkeypatch):
+    locum.grid.screen(grids("case30")).save(tmp_path)
+    before = {path: path.read_bytes() for path in tmp_path.iterdir()}
+    monkeypatch.setattr("locum.grid.screening.files.render", lambda *_, **__: sys.exit())
+    with pytest.raises(SystemExit):
+        locum.grid.screen(grids("case30"), n_1=True).save(tmp_path)
+    assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before
+
+
+def test_the_command_loads_neither_pandas_nor_matplotlib(tmp_path):
+    command = [sys.executable, "-X", "importtime", "-m", "locum", "solve", "case30", "--n-1", "--out", tmp_path]
+    errors = subprocess.run(command, capture_output=True, text=True, check=True).stderr
+    loaded = {line.split()[-1] for line in errors.splitlines()}
+    assert "numba" in loaded and not loaded & {"pandas", "pyarrow", "matplotlib"}

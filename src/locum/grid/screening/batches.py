@@ -16,7 +16,8 @@ from locum.grid.screening.reduction import Known, Records, Sighting, Watch
 
 VOLTAGE_WEIGHT = 10  # in ranking cases, 0.01 pu beyond a limit counts as 10% of overload
 DIVERGED_SEVERITY = 1e9
-COUNTED = ("diverged", "islanded", "overloaded", "beyond_voltage_limits")
+OVERDRAWN = 1.01  # of a slack's capacity
+COUNTED = ("diverged", "islanded", "overloaded", "beyond_voltage_limits", "slack_overdrawn")
 
 
 class Batch(NamedTuple):
@@ -52,11 +53,14 @@ class Screener:
             for watch, known, name in zip(self.watches, batch.known, ("loading", "vm_pu", "vm_pu"), strict=True)
         ]
         loading, low, high = (summary for summary, _ in looks)
-        record = tables.case_record(flow, loading, low, high)
+        generators = self.grid.network.generators
+        slack_mw, capacity_mw = flow["prod_p"][:, generators.is_slack], generators.max_p_mw[generators.is_slack]
+        is_overdrawn = ((slack_mw > OVERDRAWN * capacity_mw) & (capacity_mw > 0)).any(axis=1)
+        record = tables.case_record(flow, loading, low, high) | {"slack_mw": slack_mw.sum(axis=1)}
         severity = np.maximum(loading.severity, VOLTAGE_WEIGHT * np.maximum(low.severity, high.severity))
         lost_share = abs(flow.lost_load_mw) / max(abs(self.grid.base["load_p"]).sum(), 1e-9)
         severity = np.where(flow.diverged, DIVERGED_SEVERITY, severity + lost_share)
-        flags = flow.diverged, record["is_cut"], loading.new, low.new + high.new
+        flags = flow.diverged, record["is_cut"], loading.new, low.new + high.new, is_overdrawn
         return Findings(
             [sighting for _, sighting in looks],
             Records.above(batch.bar, self.most, severity, row=rows, **record),
@@ -64,4 +68,4 @@ class Screener:
         )
 
     def _solve(self, inputs: Mapping[str, ndarray]) -> Flow:
-        return self.grid.solve(inputs, outputs=("loading", "vm_pu"), dtype=np.float32, **self.options)
+        return self.grid.solve(inputs, outputs=("loading", "vm_pu", "prod_p"), dtype=np.float32, **self.options)

@@ -1,111 +1,78 @@
-"""Run a contingency study, and rank what it finds."""
+"""What a contingency study found."""
 
-from collections import Counter
+from __future__ import annotations
+
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-import numpy as np
-from pandas import DataFrame
-
-from locum.errors import LocumError
 from locum.folders import PathLike
-from locum.grid.grid import Grid
-from locum.grid.injection_table import InjectionTable
-from locum.grid.screening import tables
-from locum.grid.screening.batches import COUNTED, Batch, Screener
-from locum.grid.screening.contingencies import Contingencies
-from locum.grid.screening.outage_lists import Listed
-from locum.grid.screening.reduction import Watch, Worst
-from locum.progress import progress
-from locum.workers import Cluster, working
+from locum.grid.screening.tables import Table
+from locum.grid.screening.words import summary
 
-BATCH_NUMBERS, MOST_CASES = 2**23, 10**11
+if TYPE_CHECKING:
+    from pandas import DataFrame
+
+    from locum.grid.grid import Grid
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Study:
-    grid: Grid
-    settings: dict[str, Any]
-    counts: dict[str, int]
-    overloads: DataFrame  # each line that is ever overloaded, worst first
-    voltages: DataFrame  # each bus that is ever beyond a limit
-    cases: DataFrame  # one row per contingency and time step, worst first
-    violations: DataFrame  # one row per case and element, but for those that the base case has as well
-    lines: DataFrame  # every line and bus: the base case, and the worst of the study
-    buses: DataFrame
+    """The findings of `screen`, as data frames. A notebook shows the summary, the grid and the top of the tables."""
+
+    grid: Grid  # as it was solved
+    settings: dict[str, Any]  # dc, reactive_limits and distributed_slack
+    counts: dict[str, int]  # of the cases: all, diverged, islanded, overloaded and so on
+    columns: dict[str, Table]  # each table as plain arrays, which spares the command line from loading pandas
+    caveat: str = ""  # how the grid had to be changed before it could be solved
+
+    def __repr__(self) -> str:
+        return f"<Study of {self.grid.name}: {summary(self).found}>"
+
+    def _repr_html_(self) -> str:
+        from locum.grid.screening.files import notebook_cell
+
+        return notebook_cell(self)
+
+    @cached_property
+    def overloads(self) -> DataFrame:
+        """Each line that is ever over its rating, worst first."""
+        return self._frame("overloads")
+
+    @cached_property
+    def voltages(self) -> DataFrame:
+        """Each bus and voltage limit that is ever passed, worst first."""
+        return self._frame("voltages")
+
+    @cached_property
+    def cases(self) -> DataFrame:
+        """One row for each contingency and time step, worst first."""
+        return self._frame("cases")
+
+    @cached_property
+    def violations(self) -> DataFrame:
+        """One row for each case and element beyond its limit, unless the base case is as bad."""
+        return self._frame("violations")
+
+    @cached_property
+    def lines(self) -> DataFrame:
+        """Every line: its flows in the base case, and its worst loading."""
+        return self._frame("lines")
+
+    @cached_property
+    def buses(self) -> DataFrame:
+        """Every bus: its voltage in the base case, and its lowest and highest."""
+        return self._frame("buses")
 
     def save(self, folder: PathLike) -> Path:
-        """Write each table as CSV, and a page, whose path is returned."""
-        from locum.grid.screening.views import save
+        """Write each table as CSV, and a page, whose path is returned. The folder is new, empty or an older study."""
+        from locum.grid.screening.files import saving
 
-        return save(self, folder)
+        with saving(folder) as save:
+            return save(self)
 
+    def _frame(self, name: str) -> DataFrame:
+        from pandas import DataFrame
 
-def run_study(
-    grid: Grid,
-    *,
-    n_1: bool = False,
-    n_2: bool = False,
-    generators: bool = False,
-    contingencies: Listed | None = None,
-    injections: PathLike | DataFrame | None = None,
-    dc: bool = False,
-    reactive_limits: bool = False,
-    distributed_slack: bool = False,
-    most: int = 100_000,
-    threads: int | None = None,
-    cluster: Cluster = None,
-) -> Study:
-    network = grid.network
-    cases = Contingencies(network, contingencies, n_1 or (generators and not n_2), n_2, generators)
-    table = None if injections is None else InjectionTable(injections, network)
-    total = cases.count * (len(table.labels) if table else 1)
-    if total > MOST_CASES or most < 1:
-        raise LocumError(
-            f"A study may have {MOST_CASES:,} cases, and must keep at least one; this has {total:,} and keeps {most}."
-        )
-    settings: dict[str, Any] = {"dc": dc, "reactive_limits": reactive_limits, "distributed_slack": distributed_slack}
-    options: dict[str, Any] = settings | {"main_island": True, "threads": threads}
-    first = grid.solve(table.inputs(np.zeros(1, int)) if table else {}, **options)
-    if table is None and not first.converged[0]:
-        raise LocumError(
-            f"The base case of {grid.name} {first.diagnosis(0)}. "
-            "Check the load and generation there, or try --distributed-slack or --dc."
-        )
-    lowest, highest = (limit[network.labels.bus] for limit in (network.buses.min_vm_pu, network.buses.max_vm_pu))
-    if dc:  # it does not compute voltages
-        lowest, highest = np.zeros_like(lowest), np.full_like(highest, np.inf)
-    watches = (
-        Watch("overload", np.ones(len(grid.line_names)), most),
-        Watch("undervoltage", lowest, most),
-        Watch("overvoltage", highest, most),
-    )
-    worst, counts = Worst(most), Counter(dict.fromkeys(COUNTED, 0))
-    size = max(64, BATCH_NUMBERS // (len(grid.line_names) + len(grid.bus_ids)))
-
-    def batch(start: int) -> Batch:
-        rows = range(start, min(start + size, total))
-        steps = np.arange(rows[0] // cases.count, rows[-1] // cases.count + 1)
-        return Batch(rows, table.inputs(steps) if table else {}, [watch.known for watch in watches], worst.bar)
-
-    screener = Screener(grid, cases, watches, most, options | {"threads": threads if cluster is None else threads or 1})
-    with working(screener, cluster) as screen, progress(f"Solving {grid.name}", total) as advance:
-        for found in screen(map(batch, range(0, total, size))):
-            for watch, sighting in zip(watches, found.sightings, strict=True):
-                watch.add(sighting)
-            worst.add(found.cases)
-            counts.update(found.counts)
-            advance(found.cases.seen)
-
-    names = tables.Names(grid, cases, table.labels if table else None)
-    totals = {"cases": total, "contingencies": cases.count - 1, "time_steps": total // cases.count, **counts}
-    totals["violations"] = sum(watch.violations.seen for watch in watches)
-    lines, buses = tables.lines(names, first, watches[0]), tables.buses(names, first, watches[1], watches[2])
-    ranked = (
-        tables.overloads(lines),
-        tables.voltages(names, first, watches[1:]),
-        tables.cases(names, worst),
-        tables.violations(names, watches),
-    )
-    return Study(grid, settings, totals, *ranked, lines, buses)
+        return DataFrame(self.columns[name])

@@ -1,28 +1,42 @@
 """A study's findings as tables, under the user's own names and ids."""
 
-from collections.abc import Sequence
-from typing import Any, NamedTuple
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
 
 import numpy as np
 from numpy import ndarray
-from pandas import DataFrame, concat
 
 from locum.grid.flow import Flow
 from locum.grid.grid import Grid
 from locum.grid.screening.contingencies import Contingencies
 from locum.grid.screening.reduction import RowSummary, Watch, Worst
 
+Table = dict[str, ndarray]  # columns of one length
+
 
 class Names(NamedTuple):
     grid: Grid
     cases: Contingencies
-    steps: list[str] | None
+    steps: ndarray | None
 
-    def of_rows(self, rows: ndarray, prefix: str = "") -> dict[str, Any]:
+    def of_rows(self, rows: ndarray) -> Table:
         step, case = np.divmod(rows, self.cases.count)
         distinct, which = np.unique(case, return_inverse=True)
-        labels = {f"{prefix}contingency": np.array(self.cases.labels(distinct), object)[which]}
-        return labels | ({f"{prefix}step": np.array(self.steps, object)[step]} if self.steps else {})
+        labels = {"contingency": np.array(self.cases.labels(distinct), object)[which]}
+        return labels | ({} if self.steps is None else {"step": self.steps[step]})
+
+
+def size(table: Table) -> int:
+    return len(next(iter(table.values())))
+
+
+def picked(table: Table, rows: ndarray | slice = slice(None), names: Iterable[str] | None = None) -> Table:
+    """These rows of those of the named columns that it has."""
+    return {name: table[name][rows] for name in names or table if name in table}
+
+
+def _stacked(tables: Sequence[Table]) -> Table:
+    return {name: np.concatenate([table[name] for table in tables]) for name in tables[0]}
 
 
 def _rounded(values: ndarray, digits: int, scale: float = 1.0) -> ndarray:
@@ -38,61 +52,55 @@ def has_limit(grid: Grid) -> ndarray:
     return np.isfinite(lines.limit_a_or) | np.isfinite(lines.limit_a_ex) | np.isfinite(lines.limit_mva)
 
 
-def lines(names: Names, base: Flow, watch: Watch) -> DataFrame:
+def lines(names: Names, base: Flow, watch: Watch) -> Table:
     grid, own = names.grid, names.grid.network.lines
     ids, limited = np.array(grid.network.outline()["bus_ids"], object), np.where(has_limit(grid), 1.0, np.nan)
-    flows = {
-        f"{name}_{end}_{unit}": base[f"{name}_{end}"][0]
-        for name, unit in (("p", "mw"), ("q", "mvar"), ("a", "amperes"))
-        for end in ("or", "ex")
+    units = {"p": "mw", "q": "mvar", "a": "amperes"}
+    return {
+        "line": grid.line_names,
+        "from_bus": ids[own.origin],
+        "to_bus": ids[own.end],
+        "in_service": own.closed,
+        **{f"{name}_{end}_{unit}": base[f"{name}_{end}"][0] for name, unit in units.items() for end in ("or", "ex")},
+        "base_percent": _percent(base["loading"][0] * limited),
+        "worst_percent": _percent(watch.peak * limited),
+        **names.of_rows(watch.peak_row),
+        "cases": watch.count,
     }
-    return DataFrame(
-        {
-            "line": grid.line_names,
-            "from_bus": ids[own.origin],
-            "to_bus": ids[own.end],
-            "in_service": own.closed,
-            **flows,
-        }
-        | {"base_percent": _percent(base["loading"][0] * limited), "worst_percent": _percent(watch.peak * limited)}
-        | names.of_rows(watch.peak_row)
-        | {"cases": watch.count}
-    )
 
 
-def buses(names: Names, base: Flow, low: Watch, high: Watch) -> DataFrame:
-    identity = {"bus": names.grid.bus_ids, "name": names.grid.bus_names}
-    worst = {"lowest_pu": _rounded(low.peak, 6), "highest_pu": _rounded(high.peak, 6)}
-    return DataFrame(identity | {"vm_pu": base["vm_pu"][0], "va_deg": base["va_deg"][0]} | worst)
+def buses(names: Names, base: Flow, low: Watch, high: Watch) -> Table:
+    return {
+        "bus": names.grid.bus_ids,
+        "name": names.grid.bus_names,
+        "vm_pu": base["vm_pu"][0],
+        "va_deg": base["va_deg"][0],
+        "lowest_pu": _rounded(low.peak, 6),
+        "highest_pu": _rounded(high.peak, 6),
+    }
 
 
-def overloads(every_line: DataFrame) -> DataFrame:
-    columns = [
-        name for name in ("line", "worst_percent", "base_percent", "contingency", "step", "cases") if name in every_line
-    ]
-    return every_line.loc[every_line["cases"] > 0, columns].sort_values(
-        "worst_percent", ascending=False, kind="stable", ignore_index=True
-    )
+def overloads(every_line: Table) -> Table:
+    rows = np.flatnonzero(every_line["cases"])
+    rows = rows[np.argsort(-every_line["worst_percent"][rows], kind="stable")]
+    return picked(every_line, rows, ("line", "worst_percent", "base_percent", "contingency", "step", "cases"))
 
 
-def voltages(names: Names, base: Flow, watches: Sequence[Watch]) -> DataFrame:
-    parts = []
-    for watch in watches:
+def voltages(names: Names, base: Flow, watches: Sequence[Watch]) -> Table:
+    def of(watch: Watch) -> Table:
         bus = np.flatnonzero(watch.count)
-        levels = {"worst_pu": watch.peak[bus], "limit_pu": watch.limit[bus], "base_pu": base["vm_pu"][0, bus]}
-        identity = {"bus": names.grid.bus_ids[bus], "name": names.grid.bus_names[bus]}
-        parts.append(
-            DataFrame(
-                identity
-                | {k: _rounded(v, 6) for k, v in levels.items()}
-                | names.of_rows(watch.peak_row[bus])
-                | {"cases": watch.count[bus]}
-            )
-        )
-    table = concat(parts, ignore_index=True)
-    return table.iloc[np.argsort(-abs(table["worst_pu"] - table["limit_pu"]).to_numpy(), kind="stable")].reset_index(
-        drop=True
-    )
+        return {
+            "bus": names.grid.bus_ids[bus],
+            "name": names.grid.bus_names[bus],
+            "worst_pu": _rounded(watch.peak[bus], 6),
+            "limit_pu": _rounded(watch.limit[bus], 6),
+            "base_pu": _rounded(base["vm_pu"][0, bus], 6),
+            **names.of_rows(watch.peak_row[bus]),
+            "cases": watch.count[bus],
+        }
+
+    table = _stacked([of(watch) for watch in watches])
+    return picked(table, np.argsort(-abs(table["worst_pu"] - table["limit_pu"]), kind="stable"))
 
 
 def case_record(flow: Flow, loading: RowSummary, low: RowSummary, high: RowSummary) -> dict[str, ndarray]:
@@ -111,37 +119,36 @@ def case_record(flow: Flow, loading: RowSummary, low: RowSummary, high: RowSumma
     }
 
 
-def cases(names: Names, worst: Worst) -> DataFrame:
+def cases(names: Names, worst: Worst) -> Table:
     own = worst.ranked()
     is_rated = own["loading"] > 0
-    return DataFrame(
-        names.of_rows(own["row"])
-        | {
-            "status": np.select([own["diverged"], own["is_cut"]], ["diverged", "islanded"], "converged"),
-            "worst_bus": np.where(own["worst_bus"] >= 0, own["worst_bus"].astype(str), ""),
-            "lost_load_mw": _rounded(own["lost_load_mw"], 6),
-            "worst_percent": np.where(is_rated, _percent(own["loading"]), np.nan),
-            "worst_line": np.where(is_rated, names.grid.line_names[own["line"]], ""),
-            "overloads": own["overloads"],
-            "new_overloads": own["new_overloads"],
-            "lowest_pu": _rounded(own["lowest"], 6),
-            "highest_pu": _rounded(own["highest"], 6),
-            "voltage_violations": own["voltage_violations"],
-        }
-    )
+    return {
+        **names.of_rows(own["row"]),
+        "status": np.select([own["diverged"], own["is_cut"]], ["diverged", "islanded"], "converged"),
+        "worst_bus": np.where(own["worst_bus"] >= 0, own["worst_bus"].astype(str), ""),
+        "lost_load_mw": _rounded(own["lost_load_mw"], 6),
+        "slack_mw": _rounded(own["slack_mw"], 3),
+        "worst_percent": np.where(is_rated, _percent(own["loading"]), np.nan),
+        "worst_line": np.where(is_rated, names.grid.line_names.astype(object)[own["line"]], ""),
+        "overloads": own["overloads"],
+        "new_overloads": own["new_overloads"],
+        "lowest_pu": _rounded(own["lowest"], 6),
+        "highest_pu": _rounded(own["highest"], 6),
+        "voltage_violations": own["voltage_violations"],
+    }
 
 
-def violations(names: Names, watches: Sequence[Watch]) -> DataFrame:
-    parts = []
-    for watch in watches:
+def violations(names: Names, watches: Sequence[Watch]) -> Table:
+    def of(watch: Watch) -> Table:
         own, is_line = watch.violations.ranked(), watch.kind == "overload"
         elements = names.grid.line_names if is_line else names.grid.bus_ids.astype(str)
         levels = {"value": own["value"], "limit": watch.limit[own["element"]], "base_value": own["before"]}
-        shown = {name: _percent(values) if is_line else _rounded(values, 6) for name, values in levels.items()}
-        parts.append(
-            DataFrame(
-                names.of_rows(own["row"])
-                | {"kind": watch.kind, "element": elements[own["element"]], **shown, "unit": "%" if is_line else "pu"}
-            )
-        )
-    return concat(parts, ignore_index=True)
+        return {
+            **names.of_rows(own["row"]),
+            "kind": np.full(size(own), watch.kind, object),
+            "element": elements.astype(object)[own["element"]],
+            **{name: _percent(values) if is_line else _rounded(values, 6) for name, values in levels.items()},
+            "unit": np.full(size(own), "%" if is_line else "pu", object),
+        }
+
+    return _stacked([of(watch) for watch in watches])

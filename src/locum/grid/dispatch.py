@@ -1,0 +1,51 @@
+"""Set the generators to cover a load."""
+
+from dataclasses import replace
+
+import numpy as np
+from numpy import ndarray
+
+from locum.grid.inputs import INJECTIONS
+from locum.grid.network import Network
+
+ASSUMED_LOSSES = 0.02  # of the load
+
+
+def redispatch(prod_p: ndarray, total: ndarray, capacity: ndarray) -> ndarray:
+    """Scale each row's output to its `total`. What a generator cannot supply goes to those with room, by their room."""
+    output = prod_p.clip(0)
+    prod_p = prod_p + output * _share(total - prod_p.sum(axis=1), output)
+    capped = np.minimum(prod_p, capacity)
+    room = np.where(output > 0, np.minimum(capacity - capped, abs(total)[:, None]), 0)
+    return capped + room * _share((prod_p - capped).sum(axis=1), room).clip(max=1)
+
+
+def _share(amount: ndarray, weights: ndarray) -> ndarray:
+    return (amount / weights.sum(axis=1).clip(1e-9))[:, None]
+
+
+def with_set_points(network: Network, values: dict[str, ndarray]) -> Network:
+    own = {
+        name: np.asarray(values.get(name, base), float)
+        for name, base in network.base_inputs().items()
+        if name in INJECTIONS
+    }
+    generators = replace(network.generators, p_mw=own["prod_p"], v_kv=own["prod_v"])
+    return replace(
+        network, generators=generators, loads=replace(network.loads, p_mw=own["load_p"], q_mvar=own["load_q"])
+    )
+
+
+def balanced(network: Network) -> Network:
+    """With generation that covers the load, shared by the generators' capacity."""
+    generators, load = network.generators, network.loads.p_mw[network.loads.connected].sum()
+    capacity = (
+        np.where(np.isfinite(generators.max_p_mw), generators.max_p_mw, generators.p_mw).clip(0) * generators.running
+    )
+    return with_set_points(network, {"prod_p": capacity * (1 + ASSUMED_LOSSES) * load / max(capacity.sum(), 1e-9)})
+
+
+def imbalance_mw(network: Network) -> float:
+    """The generators' set-points less the load."""
+    generators, loads = network.generators, network.loads
+    return float(generators.p_mw[generators.running].sum() - loads.p_mw[loads.connected].sum())

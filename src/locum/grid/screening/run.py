@@ -1,0 +1,129 @@
+"""Run a contingency study, and rank what it finds."""
+
+from collections import Counter
+from typing import Any
+
+import numpy as np
+
+from locum.errors import LocumError
+from locum.grid import read
+from locum.grid.dispatch import balanced, imbalance_mw
+from locum.grid.flow import Flow
+from locum.grid.grid import Grid
+from locum.grid.injection_table import InjectionTable
+from locum.grid.screening import tables
+from locum.grid.screening.batches import COUNTED, Batch, Screener
+from locum.grid.screening.contingencies import Contingencies
+from locum.grid.screening.outage_lists import Listed
+from locum.grid.screening.reduction import Watch, Worst
+from locum.grid.screening.study import Study
+from locum.progress import progress
+from locum.workers import Cluster, working
+
+BATCH_NUMBERS, MOST_CASES = 2**23, 10**11
+PLAUSIBLE_LOSSES = 0.05  # of the load: a file whose generation is further from it holds no dispatch
+
+
+def screen(
+    grid: Any,
+    *,
+    n_1: bool = False,
+    n_2: bool = False,
+    generators: bool = False,
+    contingencies: Listed | None = None,
+    injections: Any = None,
+    dc: bool = False,
+    reactive_limits: bool = False,
+    distributed_slack: bool = False,
+    most: int = 100_000,
+    threads: int | None = None,
+    cluster: Cluster = None,
+) -> Study:
+    """Solve the base case and some contingencies, and rank the overloads and voltage violations.
+
+    Args:
+        grid: A `Grid`, or anything that `read` takes.
+        n_1: Take out each line.
+        n_2: Take out each pair of lines.
+        generators: Count generators among those outages.
+        contingencies: A file with one case a row, or a list whose items are names or lists of names.
+        injections: A file or data frame with one time step a row; every case is solved at each.
+        dc: Use the DC approximation, which checks no voltages.
+        reactive_limits: Enforce the generators' reactive limits.
+        distributed_slack: Share each case's imbalance among the generators, by their base output.
+        most: The number of cases, and of violations of each kind, that are kept.
+        threads: All cores by default.
+        cluster: A Dask scheduler's address or a `Client`, whose workers solve the cases, each task on one thread.
+    """
+    settings: dict[str, Any] = {"dc": dc, "reactive_limits": reactive_limits, "distributed_slack": distributed_slack}
+    options: dict[str, Any] = settings | {"main_island": True, "threads": threads}
+    grid, first, caveat = _base_case(read(grid), options)
+    network = grid.network
+    cases = Contingencies(network, contingencies, n_1 or (generators and not n_2), n_2, generators)
+    table = None if injections is None else InjectionTable(injections, network)
+    total = cases.count * (len(table.labels) if table else 1)
+    if total > MOST_CASES:
+        raise LocumError(f"This study has {total:,} cases, and the limit is {MOST_CASES:,}. List the ones that matter.")
+    if most < 1:
+        raise LocumError(f"A study must keep at least one case, not {most}. Raise --most.")
+    if table:
+        first = grid.solve(table.inputs(np.zeros(1, int)), **options)
+    elif not first.converged[0]:
+        raise LocumError(
+            f"The base case of {grid.name} {first.diagnosis(0)}. "
+            "Check the load and generation there, or try --distributed-slack or --dc."
+        )
+    lowest, highest = (limit[network.labels.bus] for limit in (network.buses.min_vm_pu, network.buses.max_vm_pu))
+    if dc:  # it does not compute voltages
+        lowest, highest = np.zeros_like(lowest), np.full_like(highest, np.inf)
+    watches = (
+        Watch("overload", np.ones(len(grid.line_names)), most),
+        Watch("undervoltage", lowest, most),
+        Watch("overvoltage", highest, most),
+    )
+    worst, counts = Worst(most), Counter(dict.fromkeys(COUNTED, 0))
+    size = max(64, BATCH_NUMBERS // (len(grid.line_names) + len(grid.bus_ids)))
+
+    def batch(start: int) -> Batch:
+        rows = range(start, min(start + size, total))
+        steps = np.arange(rows[0] // cases.count, rows[-1] // cases.count + 1)
+        return Batch(rows, table.inputs(steps) if table else {}, [watch.known for watch in watches], worst.bar)
+
+    screener = Screener(grid, cases, watches, most, options | {"threads": threads if cluster is None else threads or 1})
+    with working(screener, cluster) as solve, progress(f"Solving {grid.name}", total) as advance:
+        for found in solve(map(batch, range(0, total, size))):
+            for watch, sighting in zip(watches, found.sightings, strict=True):
+                watch.add(sighting)
+            worst.add(found.cases)
+            counts.update(found.counts)
+            advance(found.cases.seen)
+
+    names = tables.Names(grid, cases, np.array(table.labels, object) if table else None)
+    totals = {"cases": total, "contingencies": cases.count - 1, "time_steps": total // cases.count, **counts}
+    totals["violations"] = sum(watch.violations.seen for watch in watches)
+    lines = tables.lines(names, first, watches[0])
+    columns = {
+        "overloads": tables.overloads(lines),
+        "voltages": tables.voltages(names, first, watches[1:]),
+        "cases": tables.cases(names, worst),
+        "violations": tables.violations(names, watches),
+        "lines": lines,
+        "buses": tables.buses(names, first, *watches[1:]),
+    }
+    return Study(grid, settings, totals, columns, caveat)
+
+
+def _base_case(grid: Grid, options: dict[str, Any]) -> tuple[Grid, Flow, str]:
+    """Cases for optimal power flow, such as PGLib's, come without a dispatch. One that fails for it is given one."""
+    flow, loads = grid.solve(**options), grid.network.loads
+    load_mw, surplus_mw = loads.p_mw[loads.connected].sum(), imbalance_mw(grid.network)
+    if flow.converged[0] or abs(surplus_mw) <= PLAUSIBLE_LOSSES * load_mw:
+        return grid, flow, ""
+    dispatched = Grid(balanced(grid.network))
+    if not (second := dispatched.solve(**options)).converged[0]:
+        return grid, flow, ""
+    caveat = (
+        f"This is not the file's own dispatch, which sets {load_mw + surplus_mw:,.0f} MW against {load_mw:,.0f} MW of "
+        "load and has no solution. The load is shared among the generators by their capacity."
+    )
+    return dispatched, second, caveat
