@@ -9,7 +9,7 @@ from locum.data.generation import generate
 from locum.errors import LocumError
 from locum.folders import PathLike, claim, write_record
 from locum.models.entrants import line_up, listed_models
-from locum.report.html import write_report
+from locum.report.html import compare, write_report
 from locum.scoring.scorecard import Scorecard
 from locum.scoring.scorer import score
 from locum.workers import Cluster
@@ -22,6 +22,12 @@ class Run(NamedTuple):
 
     scorecards: dict[str, Scorecard]
     report: Path
+
+    def __repr__(self) -> str:
+        return f"{compare(self.scorecards.values())!r}Report: {self.report}"
+
+    def _repr_html_(self) -> str:
+        return compare(self.scorecards.values())._repr_html_()
 
 
 def run(

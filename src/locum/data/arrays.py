@@ -1,6 +1,6 @@
 """Arrays on disk, read and written a few rows at a time.
 
-These are plain reads and writes, not mappings: memory stays small, and a full disk is an error, not a crash.
+Batches and writes use no mapping: memory stays small, and a full disk is an error, not a crash.
 """
 
 import math
@@ -61,6 +61,13 @@ class ArrayFile:
                 yield stack.enter_context(archive.open(member)), archive.getinfo(member).file_size
         except (OSError, ValueError, EOFError, KeyError, SyntaxError, zipfile.BadZipFile, zlib.error) as error:
             raise LocumError(f"{self.path} is missing or damaged ({error}). Restore it, or make it again.") from error
+
+    def mapped(self) -> ndarray:
+        """Read-only, of a `.npy` file."""
+        try:
+            return np.memmap(self.path, self.dtype, "r", self._start, self.shape, "F" if self._by_column else "C")
+        except ValueError as error:
+            raise LocumError(f"{self.path} was cut short while in use. Restore it, or make it again.") from error
 
     def batches(self, rows: int) -> Iterator[ndarray]:
         """Fresh arrays of `rows` rows each, and then of the remainder."""

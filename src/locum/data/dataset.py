@@ -14,6 +14,8 @@ from pydantic import PositiveInt
 from locum.benchmark import Benchmark, find_use_case, parse_benchmark
 from locum.contracts import Origin, Variable
 from locum.data.arrays import BATCH_BYTES, ArrayFile
+from locum.data.rows import Rows
+from locum.display import html_table
 from locum.errors import LocumError, listed
 from locum.folders import PathLike, read_record, write_record
 from locum.settings import Settings, validated
@@ -63,10 +65,15 @@ class Manifest(Settings):
 
 
 class Split(Mapping[str, ndarray]):
-    """Variables by name, as read-only memory maps."""
+    """One split of a dataset: its variables by name, as read-only memory maps of shape (rows, ...).
+
+    Attributes:
+        name: "train", "val", "test" or "ood".
+        rows: How many, with any that failed to solve and were kept.
+    """
 
     def __init__(self, folder: Path, rows: int, variables: Mapping[str, Variable]) -> None:
-        self.name, self.rows = folder.name, rows
+        self.name, self.rows, self._variables = folder.name, rows, variables
         self.files = {name: ArrayFile(folder / f"{name}.npy") for name in variables}
         for name, file in self.files.items():
             expected = (rows, *variables[name].shape)
@@ -79,7 +86,7 @@ class Split(Mapping[str, ndarray]):
     def __getitem__(self, name: str) -> ndarray:
         if name not in self.files:
             raise KeyError(f"The {self.name} split has no {name!r}. It holds {listed(self, 30)}.")
-        return np.load(self.files[name].path, mmap_mode="r")
+        return self.files[name].mapped()
 
     def __iter__(self) -> Iterator[str]:
         return iter(self.files)
@@ -90,17 +97,30 @@ class Split(Mapping[str, ndarray]):
     def __repr__(self) -> str:
         return f"<Split {self.name}: {self.rows:,} rows of {', '.join(self)}>"
 
+    def _repr_html_(self) -> str:
+        lines = [(name, file.shape, file.dtype, self._variables[name].unit) for name, file in self.files.items()]
+        return html_table(f"Split {self.name}: {self._size}", ("Variable", "Shape", "Type", "Unit"), lines)
+
+    @property
+    def _size(self) -> str:
+        return f"{self.rows:,} rows" + f", of which {self.solved_rows:,} are solved" * (self.is_solved is not None)
+
+    def __contains__(self, name: object) -> bool:
+        return name in self.files
+
     @cached_property
     def is_solved(self) -> ndarray | None:
         """Which rows hold a solution, or none if all do."""
         return self[STATUS] == 0 if STATUS in self.files and self[STATUS].any() else None
 
-    @property
+    @cached_property
     def solved_rows(self) -> int:
+        """How many rows hold a solution. Only those are trained on and scored."""
         return self.rows if self.is_solved is None else int(self.is_solved.sum())
 
     @property
     def batch_rows(self) -> int:
+        """How many rows `batches` reads at a time, by default."""
         return self.rows_within(BATCH_BYTES)
 
     def rows_within(self, size_bytes: int) -> int:
@@ -108,10 +128,20 @@ class Split(Mapping[str, ndarray]):
         return max(1, size_bytes // sum(file.row_bytes for file in self.files.values()))
 
     def first_batch(self, names: Iterable[str], rows: int | None = None) -> dict[str, ndarray]:
+        """Of these variables, in memory."""
         return next(self.batches({name: self.files[name] for name in names}, rows))
 
     def solved(self, names: Iterable[str]) -> dict[str, ndarray]:
+        """These variables in the solved rows: memory maps if that is all rows, and else copies."""
         return {name: self[name] if self.is_solved is None else self[name][self.is_solved] for name in names}
+
+    def streamed(self, names: Iterable[str], count: int | None = None) -> dict[str, Rows]:
+        """The solved rows, or `count` of them evenly spaced, of which only those that are indexed come into memory."""
+        chosen = None if self.is_solved is None else np.flatnonzero(self.is_solved)
+        if count is not None and count != self.solved_rows:
+            spaced = np.arange(count) * self.solved_rows // count
+            chosen = spaced if chosen is None else chosen[spaced]
+        return {name: Rows.of(self.files[name], chosen) for name in names}
 
     def batches(
         self, files: Mapping[str, ArrayFile] | None = None, rows: int | None = None
@@ -128,6 +158,15 @@ class Split(Mapping[str, ndarray]):
 
 
 class Dataset(Mapping[str, Split]):
+    """A stored dataset, as its splits by name: `data["test"]["a_or"]`. Get one from `open_dataset` or `generate`.
+
+    Attributes:
+        folder: Where it is stored.
+        benchmark: The settings that it was made under, with its `inputs` and `outputs`.
+        variables: The `shape` of a row, `dtype` and `unit` of each stored variable.
+        manifest: All that `manifest.json` holds, such as the `seed` and the `notes`.
+    """
+
     def __init__(self, folder: Path) -> None:
         self.folder, self.manifest = folder, Manifest.read(folder)
         if not self.manifest.complete:
@@ -156,12 +195,18 @@ class Dataset(Mapping[str, Split]):
         sizes = ", ".join(f"{split.rows:,} {name}" for name, split in self.items())
         return f"<Dataset {self.benchmark.name} in {self.folder}: {sizes}>"
 
+    def _repr_html_(self) -> str:
+        roles = dict.fromkeys(self.benchmark.inputs, "input") | dict.fromkeys(self.benchmark.outputs, "output")
+        lines = [(name, roles.get(name, ""), own.shape, own.unit) for name, own in self.variables.items()]
+        return html_table(repr(self)[1:-1], ("Variable", "Role", "Shape of a row", "Unit"), lines)
+
     def __reduce__(self) -> tuple[Any, ...]:
         """A worker opens the folder for itself."""
         return _reopened, (self.folder.absolute(), self.id, self.benchmark.model_dump(mode="json"))
 
     @cached_property
     def system(self) -> Any:
+        """The grid or tyre that the rows belong to."""
         return self.use_case.load_system(self.folder / self.use_case.system_file)
 
     @property
@@ -180,7 +225,7 @@ def _reopened(folder: Path, expected_id: str, benchmark: Mapping[str, Any]) -> D
 
 
 def open_dataset(path: PathLike | Dataset) -> Dataset:
-    """A dataset's folder, or that of the run which holds it."""
+    """Open a dataset's folder, or that of the run which holds it. No rows are read until they are used."""
     if isinstance(path, Dataset):
         return path
     folder = Path(path).expanduser()

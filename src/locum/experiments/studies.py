@@ -13,8 +13,9 @@ from pandas import DataFrame
 from locum.benchmark import Benchmark, find_use_case, load_benchmark
 from locum.data.dataset import Dataset, open_dataset
 from locum.data.generation import generate
+from locum.display import html_table
 from locum.errors import LocumError, unknown
-from locum.experiments.summary import QUESTIONS, summarise, write_summary
+from locum.experiments.summary import QUESTIONS, readable, summarise, write_summary
 from locum.experiments.trials import Trial, judged_splits, largest_batch, setting_names
 from locum.folders import PathLike, claim, write_record
 from locum.models.catalogue import built_in_models
@@ -27,11 +28,21 @@ Source = PathLike | Benchmark | Dataset
 
 
 class Study(NamedTuple):
+    """What `study` returns: its numbers as data frames, and the paths of its table and of its page of plots."""
+
     table: DataFrame  # mean and deviation over seeds
     trials: DataFrame  # one row per seed
     csv: Path
     markdown: Path
     page: Path
+
+    def __repr__(self) -> str:
+        header, *lines = readable(self.table)
+        return f"{DataFrame(lines, columns=header).to_string(index=False)}\nPlots: {self.page}"
+
+    def _repr_html_(self) -> str:
+        header, *lines = readable(self.table)
+        return html_table(QUESTIONS[self.page.stem], header, lines)
 
 
 def study(

@@ -75,7 +75,7 @@ class Trial:
     def _trained_online(self) -> Trained:
         rows = self.rows or self.data["train"].rows
         model, parts, start = self.untrained(), _fresh_parts(self.data, rows, self.device), time.perf_counter()
-        model.fit_online(parts, rows, val=examples_of(self.data, "val"))
+        model.fit_online(parts, rows, val=examples_of(self.data, "val", model=model))
         seconds = time.perf_counter() - start + getattr(model, "earlier_seconds", 0.0)
         training = {"data": self.data.id, "seconds": seconds, "rows": rows, "history": getattr(model, "history", {})}
         return Trained(self.model.name, model, self.settings, self.seed, self.device, training)

@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 from pandas import DataFrame
 
 from locum.data.dataset import Dataset, open_dataset
+from locum.display import html_table
 from locum.errors import LocumError, listed, missing_extra
 from locum.experiments.space import Space, search_space, suggest
 from locum.experiments.trials import Trial
@@ -30,10 +31,25 @@ Attempt = tuple[Path, dict[str, Any]]  # where to save the model, and its settin
 
 
 class Tuning(NamedTuple):
+    """What `tune` returns. An error is on `val`, as a multiple of the threshold for the top grade."""
+
     settings: dict[str, Any]  # the best
     error: float
     trials: DataFrame  # the first has the settings that the model would have had without a search
     model: Path | None  # the best one's folder, if it is built in, or from a file and can be saved
+
+    @property
+    def _title(self) -> str:
+        untuned = self.trials["val_error"][0]
+        return f"Best of {len(self.trials)} trials: validation error {self.error:.3g}, and {untuned:.3g} without tuning"
+
+    def __repr__(self) -> str:
+        return f"<{self._title}; settings {self.settings}>"
+
+    def _repr_html_(self) -> str:
+        best = self.trials.sort_values("val_error", kind="stable").head(10).astype(object).fillna("default")
+        lines = [[f"{cell:.3g}" if isinstance(cell, float) else cell for cell in row] for row in best.to_numpy()]
+        return html_table(self._title, list(best.columns), lines)
 
 
 def tune(

@@ -1,5 +1,6 @@
 """The models that a run, a study or a search compares, each under a name of its own."""
 
+import logging
 import os
 import re
 from collections.abc import Collection, Iterable, Mapping
@@ -80,7 +81,7 @@ def line_up(
     known = built_in_models(use_case)
     entrants = [
         Entrant.of(model, use_case, name)
-        for name, model in ([(None, model) for model in dict.fromkeys(plan.models)] if asked is None else asked)
+        for name, model in (_usual(plan) if asked is None else asked)
         if not (isinstance(model, str) and model in elsewhere and model not in known)
     ]
     names = [entrant.name for entrant in entrants]
@@ -93,3 +94,16 @@ def line_up(
     for name in plan.model_settings.keys() - {*known, *elsewhere, *names}:
         raise unknown("model under `model_settings`:", name, sorted({*known, *names}))
     return entrants
+
+
+def _usual(plan: Benchmark) -> list[tuple[str | None, Any]]:
+    """The benchmark's own list, less those whose extra is not installed."""
+    use_case, lacking = find_use_case(plan.use_case), {}
+    for name in (name for name in plan.models if is_built_in(name, use_case)):
+        try:
+            model_class(name, use_case)
+        except LocumError as error:
+            lacking[name] = error
+    if lacking:
+        logging.getLogger("locum").warning("Left out: %s. %s", ", ".join(lacking), next(iter(lacking.values())))
+    return [(None, name) for name in dict.fromkeys(plan.models) if name not in lacking]

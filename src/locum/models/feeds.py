@@ -10,6 +10,7 @@ from numpy import ndarray
 from torch import Tensor
 
 WINDOW_BYTES, BLOCKS_PER_WINDOW = 2**28, 64
+ENCODED_AT_ONCE_BYTES = 2**24
 Batch = tuple[Tensor, ...]
 Encoded = tuple[ndarray, ...]
 
@@ -33,22 +34,29 @@ class Feed:
     device: torch.device
 
     def __post_init__(self) -> None:
-        self._window_rows = max(1, WINDOW_BYTES // sum(part.nbytes for part in self.encode(slice(1))))
-        self._whole = on_device(self.encode(slice(None)), self.device) if self.rows <= self._window_rows else None
+        self._first = self.encode(slice(1))
+        self._row_bytes = sum(part.nbytes for part in self._first)
+        self._window_rows = max(1, WINDOW_BYTES // self._row_bytes)
+        self._whole = self._window(np.arange(self.rows)) if self.rows <= self._window_rows else None
 
-    def _windows(self, rng: np.random.Generator) -> Iterator[Batch]:
+    def _window(self, rows: ndarray) -> Batch:
+        """Filled a little at a time, as encoding makes several copies."""
+        window = tuple(np.empty((len(rows), *part.shape[1:]), part.dtype) for part in self._first)
+        step = max(1, ENCODED_AT_ONCE_BYTES // self._row_bytes)
+        for first in range(0, len(rows), step):
+            for whole, part in zip(window, self.encode(rows[first : first + step]), strict=True):
+                whole[first : first + step] = part
+        return on_device(window, self.device)
+
+    def batches(self, size: int, rng: np.random.Generator, epoch: int = 0) -> Iterator[Batch]:
         if self._whole is not None:
-            yield self._whole
+            yield from _shuffled(self._whole, size, rng)
             return
         block = max(1, self._window_rows // BLOCKS_PER_WINDOW)
         firsts = rng.permutation(np.arange(0, self.rows, block))
         for chosen in np.array_split(firsts, math.ceil(len(firsts) / BLOCKS_PER_WINDOW)):
             rows = (np.sort(chosen)[:, None] + np.arange(block)).ravel()
-            yield on_device(self.encode(rows[rows < self.rows]), self.device)
-
-    def batches(self, size: int, rng: np.random.Generator, epoch: int = 0) -> Iterator[Batch]:
-        for window in self._windows(rng):
-            yield from _shuffled(window, size, rng)
+            yield from _shuffled(self._window(rows[rows < self.rows]), size, rng)
 
 
 @dataclass

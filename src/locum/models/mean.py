@@ -10,6 +10,8 @@ from locum.models.weights import Weights, save_weights
 
 
 class Mean:
+    streams = True
+
     def __init__(self, task: Task) -> None:
         self._outputs = task.outputs
 

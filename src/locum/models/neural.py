@@ -52,6 +52,7 @@ class Neural(ABC):
     """A subclass supplies `build`. It may also change what is `measure`d, and how rows are encoded and decoded."""
 
     Settings: ClassVar[type[NeuralSettings]] = NeuralSettings
+    streams = True
 
     def __init__(self, task: Task, **settings: Any) -> None:
         self.task, self.device = task, torch_device(task.device)

@@ -8,10 +8,9 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from locum.contracts import Examples, Fields
 from locum.data.dataset import Dataset, open_dataset
+from locum.display import html_table
 from locum.errors import LocumError, unknown
 from locum.folders import PathLike, claim, read_record, write_record
 from locum.models.catalogue import (
@@ -25,7 +24,6 @@ from locum.models.catalogue import (
     task_for,
 )
 from locum.models.own.loading import code_digest, is_remembered, remember, source_of
-from locum.models.scalers import take
 
 KIND, FORMAT, RECORD = "model", 1, "model.json"
 
@@ -34,8 +32,17 @@ class Diverged(LocumError):
     """Training left the finite numbers. A search goes on to its next trial."""
 
 
-@dataclasses.dataclass(frozen=True)
+@dataclasses.dataclass(frozen=True, repr=False)
 class Trained:
+    """A model that is ready to predict, as `train` and `load_model` return it. `score` takes it.
+
+    Attributes:
+        name: As in scorecards and reports.
+        model: The object itself; a built-in network has its torch module as `model.network`.
+        settings: Those that were given, without the defaults.
+        training: `seconds`, `rows`, `parameters` and the `history` of losses, if it was fitted.
+    """
+
     name: str
     model: Any
     settings: Mapping[str, Any] = dataclasses.field(default_factory=dict)
@@ -44,9 +51,25 @@ class Trained:
     training: Mapping[str, Any] = dataclasses.field(default_factory=dict)  # seconds, rows, parameters, history, data
 
     def predict(self, inputs: Fields) -> Fields:
+        """Outputs by name, in physical units, from inputs by name with one row per sample."""
         return self.model.predict(inputs)
 
+    def _facts(self) -> dict[str, str]:
+        facts, training = {"given": given_to(self.model), "seed": str(self.seed)}, self.training
+        if "seconds" in training:
+            facts["trained"] = f"on {training['rows']:,} rows in {training['seconds']:.3g} s"
+        if training.get("parameters"):
+            facts["parameters"] = f"{training['parameters']:,}"
+        return facts | {name: str(value) for name, value in self.settings.items()}
+
+    def __repr__(self) -> str:
+        return f"<Trained {self.name}: {', '.join(f'{name} {fact}' for name, fact in self._facts().items())}>"
+
+    def _repr_html_(self) -> str:
+        return html_table(f"Model {self.name}", (), self._facts().items())
+
     def record(self) -> dict[str, Any]:
+        """What `model.json` and a scorecard say of it."""
         about = {"name": self.name, "given": given_to(self.model), "settings": self.settings, "seed": self.seed}
         return about | {"training": self.training}
 
@@ -64,8 +87,15 @@ def train(
 ) -> Trained:
     """Fit a built-in name, `file.py:Class`, class, or another library's model on the `train` split, judged on `val`.
 
-    If `out` already holds this very model it is loaded instead. Another model there is kept, unless `replace`.
-    Training that was interrupted resumes from its checkpoint in `out`. `rows` takes only that many, evenly spaced.
+    Args:
+        model: Such as "fc", "mine.py:Net", a class with `predict`, a torch module or a scikit-learn estimator.
+        data: A dataset, or its folder.
+        out: Where to save it. If this very model is there it is loaded, and interrupted training resumes.
+        rows: Train on only this many, evenly spaced.
+        seed: Of the first weights and of the order of rows.
+        device: Any of torch's names, such as "cuda".
+        settings: The model's, such as {"epochs": 5}, over those that the benchmark gives it.
+        replace: Train anew in place of a model that `out` holds.
     """
     dataset = open_dataset(data)
     kind, is_ours = model_class(model, dataset.use_case), is_built_in(model, dataset.use_case)
@@ -122,25 +152,29 @@ def digest(*recipe: Any) -> str:
     return hashlib.sha256(json.dumps(recipe, sort_keys=True, default=str).encode()).hexdigest()[:12]
 
 
-def examples_of(data: Dataset, split: str, rows: int | None = None) -> Examples | None:
-    """A split's solved rows, or that many of them, evenly spaced."""
-    if split not in data or not (available := data[split].solved_rows):
+def examples_of(data: Dataset, split: str, rows: int | None = None, model: Any = None) -> Examples | None:
+    """A split's solved rows, or that many of them, evenly spaced. They stay on disk for a `model` that `streams`."""
+    if split not in data or not data[split].solved_rows:
         return None
-    whole = Examples(data[split].solved(data.benchmark.inputs), data[split].solved(data.benchmark.outputs))
-    if rows is None or rows == available:
-        return whole
-    return Examples(*(take(fields, np.arange(rows) * available // rows) for fields in whole))
+    stored, is_streamed = data[split], getattr(model, "streams", False)
+
+    def fields(names: list[str]) -> Any:
+        if not is_streamed and rows in (None, stored.solved_rows):
+            return stored.solved(names)
+        return {name: own if is_streamed else own[:] for name, own in stored.streamed(names, rows).items()}
+
+    return Examples(fields(data.benchmark.inputs), fields(data.benchmark.outputs))
 
 
 def _fitted(untrained: Trained, data: Dataset, rows: int) -> Trained:
     model = untrained.model
     training: dict[str, Any] = {"data": data.id}
     if hasattr(model, "fit"):
-        if (examples := examples_of(data, "train", rows)) is None:
+        if (examples := examples_of(data, "train", rows, model)) is None:
             raise LocumError(
                 f"{untrained.name} must be trained, and {data.folder} has no training rows. Give a dataset that has."
             )
-        val, start = examples_of(data, "val"), time.perf_counter()
+        val, start = examples_of(data, "val", model=model), time.perf_counter()
         model.fit(*examples, val=val)
         training |= {"seconds": time.perf_counter() - start + getattr(model, "earlier_seconds", 0.0), "rows": rows}
         training |= {"parameters": getattr(model, "parameter_count", None), "history": getattr(model, "history", {})}
@@ -150,8 +184,12 @@ def _fitted(untrained: Trained, data: Dataset, rows: int) -> Trained:
 def load_model(path: PathLike, data: PathLike | Dataset, *, device: str = "cpu", code: Any = None) -> Trained:
     """A saved model, ready for the rows of `data`.
 
-    One that is not built in needs its `code`. That may be left out only if you trained that very file here, so a
-    stranger's folder cannot choose what runs.
+    Args:
+        path: The folder that `train`, `run` or `tune` saved it in.
+        data: Any dataset with the inputs and outputs that it was trained on.
+        device: Where it is to run, whichever it was trained on.
+        code: The `file.py:Class` or class of a model that is not built in. It may be left out only if you trained
+            that very file here, so a stranger's folder cannot choose what runs.
     """
     folder, dataset = Path(path).expanduser(), open_dataset(data)
     if not read_record(folder / RECORD, KIND, FORMAT).get("complete"):

@@ -2,17 +2,46 @@
 
 import math
 import os
+from collections import defaultdict
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from locum.display import html_table
 from locum.errors import LocumError
 from locum.folders import PathLike, read_record, write_record
 
 KIND, FORMAT = "scorecard", 1
 Scorecard = dict[str, Any]
+
+
+class ShownScorecard(dict[str, Any]):
+    """A scorecard that displays its grades, and not its thousands of numbers. `locum.compare` shows more."""
+
+    @property
+    def _title(self) -> str:
+        return f"Scorecard of {self['model']['name']} on {self['benchmark']['name']}: {self['score']:g} of 100"
+
+    def __repr__(self) -> str:
+        return f"<{self._title}; a dict of {', '.join(self)}>"
+
+    def _repr_html_(self) -> str:
+        def graded(value: float | None, grade: str) -> str:
+            return f"{'–' if value is None else f'{value:.3g}'} ({grade})"
+
+        lines: dict[str, dict[str, str]] = defaultdict(dict)
+        for split, found in self["splits"].items():
+            for name, own in found["accuracy"].items():
+                if "grade" in own:
+                    lines[f"{own['metric']} of {name}"][split] = graded(own.get(own["metric"]), own["grade"])
+            for name, own in found["physics"].items():
+                measure = own.get("measure", "violation")
+                lines[f"{measure.replace('_', ' ')} of {name}"][split] = graded(own[measure], own["grade"])
+        rows = [(name, *(own.get(split, "") for split in self["splits"])) for name, own in lines.items()]
+        speed = f"; {1e6 * self['speed']['largest']['seconds_per_row']:,.2f} µs a row" if self["speed"] else ""
+        return html_table(self._title + speed, ("", *self["splits"]), rows)
 
 
 def plain(value: Any) -> Any:
@@ -32,9 +61,9 @@ def save_scorecard(card: Scorecard, path: PathLike) -> None:
 
 
 def open_scorecard(path: PathLike) -> Scorecard:
-    return read_record(
-        Path(path).expanduser(), KIND, FORMAT, ("model", "benchmark", "data", "splits", "speed", "points", "score")
-    )
+    """Read the JSON file that `score` or `run` wrote, as a dict."""
+    keys = "model", "benchmark", "data", "splits", "speed", "points", "score"
+    return ShownScorecard(read_record(Path(path).expanduser(), KIND, FORMAT, keys))
 
 
 def open_scorecards(sources: PathLike | Iterable[Scorecard | PathLike]) -> list[Scorecard]:

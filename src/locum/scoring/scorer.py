@@ -18,7 +18,7 @@ from locum.models.trained import RECORD, Trained, load_model, train
 from locum.progress import progress
 from locum.scoring.grades import JUDGED, overall_points
 from locum.scoring.predictions import Batches, Predictions, from_files, from_model
-from locum.scoring.scorecard import FORMAT, KIND, Scorecard, plain, save_scorecard
+from locum.scoring.scorecard import FORMAT, KIND, Scorecard, ShownScorecard, plain, save_scorecard
 from locum.scoring.splits import score_split
 from locum.scoring.timing import measure_speed
 
@@ -37,11 +37,21 @@ def score(
     rename: Mapping[str, str] | None = None,
     rules: str | None = None,
 ) -> Scorecard:
-    """Score whatever `train` takes (with its `settings`), a saved or fitted model, or a folder of predictions.
+    """Measure accuracy, physical laws and speed, and grade them.
 
-    `splits` defaults to all that the dataset has. The scorecard is also written to `json`, if given.
-    `code` is as for `load_model`. `rename` maps the names of prediction files to those of outputs.
-    `rules` name the formula of the score, in place of the benchmark's.
+    Args:
+        what: Anything that `train` takes, a trained or saved model, or a folder of predictions.
+        data: A dataset, or its folder.
+        json: A file to write the scorecard to.
+        splits: All that the dataset has by default.
+        device: Where the model runs.
+        settings: Of a model that is yet to be trained.
+        code: As for `load_model`.
+        rename: From the names of prediction files to those of outputs.
+        rules: The name of the score's formula, in place of the benchmark's.
+
+    Returns:
+        The scorecard, a dict: `card["score"]`, `card["splits"]["test"]["accuracy"]["a_or"]["mae"]` and so on.
     """
     dataset = open_dataset(data)
     rules, formula = dataset.benchmark.find_rules(rules)
@@ -72,7 +82,7 @@ def score(
         card |= {"score": round(sum(points.values()), 2), "points": points}
     if json is not None:
         save_scorecard(card, json)
-    return card
+    return ShownScorecard(card)
 
 
 def _resolve(
