@@ -8,6 +8,7 @@ from tyre.wheels import as_file, ring
 from locum import LocumError
 from locum.tyre import RollingWheel, StaticWheel, read_mesh
 from locum.tyre.mesh_files import BUILT_IN
+from locum.tyre.symmetry import Tread
 
 MESH = ring()
 
@@ -25,8 +26,25 @@ def displacement(source):
         {"names": ("Rim", "CONTACT"), "tags": (7, 1)},
         {"points": np.c_[MESH.points, np.full(len(MESH.points), 5)]},
         {"points": np.c_[MESH.points - [0, 15], np.zeros(len(MESH.points))]},
+        {"points": np.c_[MESH.points - [40, -100], np.zeros(len(MESH.points))]},
+        {"points": np.c_[MESH.points - [0, 4], np.zeros(len(MESH.points))]},
+        {"points": np.insert(MESH.points, 1, 3, axis=1)},
+        {"names": ("hub", "tread"), "tags": (2, 1)},
+        {"names": (), "tags": (2, 1)},
     ],
-    ids=["text", "binary", "numbers only", "own numbers", "another plane", "around the origin"],
+    ids=[
+        "text",
+        "binary",
+        "numbers only",
+        "own numbers",
+        "another plane",
+        "around the origin",
+        "in the air",
+        "sunken",
+        "x-z plane",
+        "other names",
+        "other numbers",
+    ],
 )
 def test_a_gmsh_file_gives_the_same_answer_however_it_is_saved(tmp_path, options):
     path = as_file(MESH, tmp_path / "tyre.MSH", **options)
@@ -43,8 +61,6 @@ def test_other_formats_keep_their_tags(tmp_path, name):
         rim, contact = np.split(np.arange(len(raw.cells[0])), 2)
         raw = meshio.Mesh(raw.points, raw.cells, cell_sets={"rim": [rim, rim[:0]], "contact": [contact, rim[:0]]})
     raw.write(tmp_path / name)
-    if name.endswith(".inp"):  # meshio writes a type for six-node triangles that it does not read as such
-        (tmp_path / name).write_text((tmp_path / name).read_text().replace("CPE6", "STRI65"))
 
     np.testing.assert_allclose(displacement(tmp_path / name), displacement(MESH), rtol=0, atol=1e-9)
 
@@ -69,6 +85,45 @@ def test_three_node_triangles_are_solved_as_six_and_reported_at_the_files_nodes(
     np.testing.assert_allclose(rolled[0]["displacement"], rolled[1]["displacement"][:, corners], rtol=0, atol=0.03)
 
 
+def quadrilaterals(mesh, nodes):
+    """Of a ring, whose triangles are the halves of quadrilaterals: the points that they use, and the cells."""
+    first, second = np.split(mesh.cells, 2)
+    cells = np.c_[first[:, :3], second[:, 2], first[:, 3:5], second[:, 4:], first[:, 5]][:, :nodes]
+    used, cells = np.unique(cells, return_inverse=True)
+    return used, cells.reshape(-1, nodes)
+
+
+@pytest.mark.parametrize(("kind", "nodes", "tolerance"), [("quad9", 9, 2e-3), ("quad8", 8, 2e-3), ("quad", 4, 0.04)])
+def test_quadrilaterals_with_no_tags_are_solved_and_still_repeat(tmp_path, kind, nodes, tolerance):
+    used, cells = quadrilaterals(MESH, nodes)
+    meshio.Mesh(np.pad(MESH.points[used], ((0, 0), (0, 1))), [(kind, cells)]).write(tmp_path / "tyre.vtu")
+
+    np.testing.assert_allclose(displacement(tmp_path / "tyre.vtu"), displacement(MESH)[used], rtol=0, atol=tolerance)
+    assert Tread(read_mesh(tmp_path / "tyre.vtu")).sectors == 48
+
+
+def test_an_abaqus_deck_gives_its_tyre_part(tmp_path):
+    def rows(table, first=1):
+        return [", ".join(map(str, [first + k, *row])) for k, row in enumerate(table.tolist())]
+
+    quads = quadrilaterals(MESH, 9)[1][:100]
+    lines = ["*Heading", "** Größe 205/55", "*Part, name=Tyre", "*Node", *rows(MESH.points)]
+    lines += ["*Element, type=CPE6H", *rows(MESH.cells[np.arange(288) % 144 >= 100] + 1)]
+    lines += ["*Element, TYPE=M3D9", *rows(quads + 1, 1000), "*Elset, elset=Contact, generate", "1, 9, 1", "*End Part"]
+    lines += ["*Part, name=Road", "*Node", "1, -20., 0.", "2, 20., 0.", "*Element, type=R2D2", "1, 1, 2", "*End Part"]
+    (tmp_path / "job.inp").write_bytes("\r\n".join([*lines, "*Assembly", "*Node", "1, 0., 15., 0."]).encode("cp1252"))
+
+    np.testing.assert_allclose(displacement(tmp_path / "job.inp"), displacement(MESH), rtol=0, atol=2e-3)
+
+
+def test_a_tyre_does_not_roll_off_its_contact_boundary():
+    wheel = RollingWheel("static_wheel", drop=0.3, omega=1)
+
+    assert wheel.solve(0.5)["reaction"][0, 1] > 0
+    with pytest.raises(LocumError, match="outside its 'contact' boundary"):
+        wheel.solve([0.5, 2.0])
+
+
 def moved(points):
     return replace(MESH, points=points)
 
@@ -76,13 +131,11 @@ def moved(points):
 @pytest.mark.parametrize(
     ("mesh", "options", "message"),
     [
-        (MESH, {"names": ("hub", "contact"), "tags": (5, 2)}, r"no 'rim' boundary \(its groups are contact, hub\)"),
-        (MESH, {"names": (), "tags": (1, 5)}, "no 'contact' boundary"),
-        (MESH, {"names": (), "tags": (2, 1)}, "swapped"),
+        (MESH, {"names": ("contact", "rim")}, "swapped"),
+        (replace(MESH, cells=MESH.cells[np.arange(288) % 144 > 2]), {"names": ()}, "no hole"),
         (replace(MESH, rim_edges=MESH.rim_edges[5:]), {}, "'rim' boundary is not one whole circle"),
-        (replace(MESH, contact_edges=MESH.cells[:1, [2, 0, 5]]), {}, "'contact' boundary has edges that are not on"),
+        (replace(MESH, contact_edges=MESH.cells[:1, [2, 0, 5]]), {}, "'contact' group holds no edge"),
         (replace(MESH, contact_edges=MESH.contact_edges[20:30]), {}, "leaves out the bottom"),
-        (moved(MESH.points - [0, 4]), {}, "under the ground"),
         (moved(np.where(np.arange(len(MESH.points))[:, None] == 200, 0.0, MESH.points)), {}, "flat or folded"),
         (moved(MESH.points * np.nan), {}, "not finite"),
         (MESH, {"points": np.c_[MESH.points, MESH.points[:, 0]]}, "x-y plane"),
@@ -96,7 +149,7 @@ def test_a_faulty_mesh_is_refused_with_its_fault(tmp_path, mesh, options, messag
 
 def test_files_that_are_no_tyre_mesh_are_refused_quietly(tmp_path, capsys):
     whole = as_file(MESH, tmp_path / "whole.msh", binary=False).read_bytes()
-    meshio.Mesh(np.eye(4, 3), [("quad", [[0, 1, 2, 3]])]).write(tmp_path / "quad.vtu")
+    meshio.Mesh(np.eye(4, 3), [("tetra", [[0, 1, 2, 3]])]).write(tmp_path / "solid.vtu")
     for name, content in {
         "empty.msh": b"",
         "cut.msh": whole[: len(whole) // 2],
@@ -106,8 +159,8 @@ def test_files_that_are_no_tyre_mesh_are_refused_quietly(tmp_path, capsys):
         (tmp_path / name).write_bytes(content)
         with pytest.raises(LocumError, match="meshio cannot read it"):
             read_mesh(tmp_path / name)
-    with pytest.raises(LocumError, match="holds quad"):
-        read_mesh(tmp_path / "quad.vtu")
+    with pytest.raises(LocumError, match="holds tetra"):
+        read_mesh(tmp_path / "solid.vtu")
     with pytest.raises(LocumError, match="Did you mean 'tread_fine'"):
         read_mesh("tread-fine")
     assert capsys.readouterr() == ("", "")

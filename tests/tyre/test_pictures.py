@@ -1,3 +1,5 @@
+import io
+from unittest.mock import Mock
 from xml.etree import ElementTree
 
 import meshio
@@ -34,6 +36,23 @@ def test_a_series_and_an_animation_hold_the_solved_rows(solution, tmp_path):
     assert all((tmp_path / step.get("file")).is_file() for step in steps)
     with Image.open(show(solution, tmp_path / "rows.gif")) as animation:
         assert animation.n_frames == 2
+
+
+def test_a_notebook_shows_the_last_solved_row_and_the_mesh(solution):
+    last, moving = show(solution, row=-1), show(solution, rows=3)
+
+    assert last._repr_html_() in solution._repr_html_() and "2 converged" in solution._repr_html_()
+    assert last.caption == "row 2" and Image.open(io.BytesIO(moving.data)).n_frames == 2
+    assert "672 nodes" in solution.mesh._repr_html_() and "image/png" in solution.mesh._repr_html_()
+
+
+def test_an_interrupted_series_can_be_written_again(solution, tmp_path, monkeypatch):
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(ElementTree.ElementTree, "write", Mock(side_effect=KeyboardInterrupt))
+        show(solution, tmp_path / "rows.pvd")
+
+    assert not list(tmp_path.iterdir())
+    assert show(solution, tmp_path / "rows.pvd").is_file()
 
 
 def test_the_command_shows_a_model_beside_the_truth(physical_data, tmp_path):

@@ -19,7 +19,7 @@ def ring(around=48, across=3, inner=8.0, outer=15.0, grading=0.0):
     halves = [(0, 0), (2, 0), (2, 2), (1, 0), (2, 1), (1, 1)], [(0, 0), (2, 2), (0, 2), (1, 1), (1, 2), (0, 1)]
     triangles = np.vstack([np.column_stack([node(*step) for step in half]) for half in halves])
     boundaries = {"rim": np.arange(2 * around), "contact": np.arange(2 * around) + 4 * across * around}
-    return checked_mesh(np.c_[places.real.ravel(), places.imag.ravel()], triangles, boundaries)
+    return checked_mesh(np.c_[places.real.ravel(), places.imag.ravel()], [triangles], boundaries)
 
 
 def as_file(mesh, path, *, names=("rim", "contact"), tags=(1, 2), order=None, linear=False, points=None, **options):

@@ -6,20 +6,22 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from locum.tyre.mesh import Mesh
     from locum.tyre.mesh_files import read_mesh
-    from locum.tyre.pictures.files import show
+    from locum.tyre.pictures.inline import Picture
+    from locum.tyre.pictures.showing import show
     from locum.tyre.rolling.wheel import RollingWheel
     from locum.tyre.solution import Solution, Status
     from locum.tyre.static import StaticWheel
 
-__all__ = ["Mesh", "RollingWheel", "Solution", "StaticWheel", "Status", "read_mesh", "show"]
+__all__ = ["Mesh", "Picture", "RollingWheel", "Solution", "StaticWheel", "Status", "read_mesh", "show"]
 _HOMES = {
     "Mesh": "mesh",
+    "Picture": "pictures.inline",
     "RollingWheel": "rolling.wheel",
     "Solution": "solution",
     "StaticWheel": "static",
     "Status": "solution",
     "read_mesh": "mesh_files",
-    "show": "pictures.files",
+    "show": "pictures.showing",
 }
 
 

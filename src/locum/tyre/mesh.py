@@ -19,23 +19,41 @@ class Circle(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Mesh:
-    """Nodes keep the file's order. Those added to three-node triangles follow the file's own."""
+    """A tyre in six-node triangles, as `read_mesh` returns it.
 
-    points: ndarray  # [node, 2]
-    cells: ndarray  # [cell, 6], anticlockwise
-    rim_edges: ndarray  # [edge, 3]
+    Attributes:
+        points: [node, 2]. The file's nodes keep their order, and any that were added to its cells follow them.
+        cells: [cell, 6]: three corners, anticlockwise, and then the middles of the sides.
+        rim_edges: [edge, 3]: two ends and a middle, where the rim holds the tyre.
+        contact_edges: [edge, 3]: those that may touch the ground.
+        file_nodes: How many of the nodes are the file's own.
+    """
+
+    points: ndarray
+    cells: ndarray
+    rim_edges: ndarray
     contact_edges: ndarray
     file_nodes: int
 
     def __repr__(self) -> str:
-        return f"<Mesh: {len(self.points):,} nodes, {len(self.cells):,} triangles>"
+        return (
+            f"<Mesh: {len(self.points):,} nodes, {len(self.cells):,} triangles, radii {self.hub.radius:g} and "
+            f"{self.radius:g}, {len(self.contact_edges):,} contact edges, ground at y = {self.ground:g}>"
+        )
+
+    def _repr_html_(self) -> str:
+        from locum.tyre.pictures.inline import mesh_picture, with_summary
+
+        return with_summary(self, mesh_picture(self))
 
     @cached_property
     def rim(self) -> Boundary:
+        """Where the rim holds the tyre."""
         return Boundary(self.points, self.rim_edges, elements.RIM_RULE)
 
     @cached_property
     def contact(self) -> Boundary:
+        """What may touch the ground. Tractions are given at its `vertices`."""
         return Boundary(self.points, self.contact_edges, elements.CONTACT_RULE)
 
     @cached_property
@@ -59,12 +77,14 @@ class Mesh:
 
     @cached_property
     def radius(self) -> float:
+        """From the hub to the furthest node."""
         return float(abs(self.arms[self.used]).max())
 
     @cached_property
     def ground(self) -> float:
-        """The ground is y = 0, except that a tyre drawn around the origin stands on its lowest point."""
-        return self.hub.centre[1] - self.radius if abs(self.hub.centre[1]) < 1e-3 * self.radius else 0.0
+        """Its height: that of the bottom of the tyre's outer circle, or 0 if the tyre was drawn standing on y = 0."""
+        bottom = float(self.hub.centre[1] - self.radius)
+        return 0.0 if abs(bottom) < 0.01 * self.radius else bottom
 
     @cached_property
     def _jacobians(self) -> ndarray:

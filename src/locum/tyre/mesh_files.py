@@ -2,6 +2,7 @@
 
 import contextlib
 import io
+import re
 from collections.abc import Mapping
 from os import PathLike
 from pathlib import Path
@@ -12,17 +13,27 @@ from numpy import ndarray
 
 from locum.errors import LocumError, listed, unknown
 from locum.tyre.mesh import Mesh
-from locum.tyre.mesh_checks import MOST_NODES, checked_mesh
+from locum.tyre.mesh_cells import KINDS, MOST_NODES
+from locum.tyre.mesh_checks import checked_mesh
+from locum.tyre.mesh_outline import NAMES, Groups
 
 MeshSource = str | PathLike[str] | Mesh
 BUILT_IN = {path.stem: path for path in sorted((Path(__file__).parent / "meshes").glob("*.npz"))}
-TAGS = {"rim": 1, "contact": 2}
 MOST_BYTES = 500 * MOST_NODES
 _TAG_ARRAYS = ("gmsh:physical", "medit:ref", "su2:tag", "netgen:index", "CellEntityIds")
+# Abaqus's plane elements, of which meshio knows few, and by their number of nodes a like one that it does know.
+_PLANE_ELEMENT = re.compile(r"(?im)^(\*element\b.*\btype\s*=\s*)(?:CPEG?|CPS|M3D)([34689])[A-Z]*")
+_LIKE = {"3": "S3", "4": "S4", "6": "STRI65", "8": "S8R", "9": "S9R5"}
 
 
 def read_mesh(source: MeshSource) -> Mesh:
-    """A built-in mesh by name, or a file with boundaries named `rim` and `contact` (or numbered 1 and 2)."""
+    """Read and check a tyre's mesh.
+
+    Args:
+        source: A built-in mesh's name, or a file that meshio reads, such as Gmsh's `.msh`, Abaqus's `.inp` or `.vtu`.
+            It holds a plane ring of triangles or quadrilaterals, of the first or second order. The hole is the rim
+            and the whole outside may touch the ground, unless groups named `rim` and `contact` say otherwise.
+    """
     if isinstance(source, Mesh):
         return source
     if isinstance(source, str) and source in BUILT_IN:
@@ -51,10 +62,14 @@ def _read_file(path: Path) -> Any:
 
     if path.stat().st_size > MOST_BYTES:
         raise LocumError(f"the file is over {MOST_BYTES // 10**6} MB. Use a mesh of at most {MOST_NODES:,} nodes.")
-    said = io.StringIO()
+    said, suffix = io.StringIO(), path.suffix.lower()
     try:  # meshio prints its complaint and exits
         with contextlib.redirect_stdout(said), contextlib.redirect_stderr(io.StringIO()):
-            return meshio.read(path, "gmsh" if path.suffix.lower() == ".msh" else None)
+            if suffix == ".inp":
+                return meshio.abaqus.read(_abaqus_part(path))
+            return meshio.read(path, "gmsh" if suffix == ".msh" else None)
+    except LocumError:
+        raise
     except (Exception, SystemExit) as error:
         cause = said.getvalue().strip() if isinstance(error, SystemExit) else str(error)
         raise LocumError(
@@ -62,39 +77,48 @@ def _read_file(path: Path) -> Any:
         ) from None
 
 
+def _abaqus_part(path: Path) -> io.StringIO:
+    """The tyre's part of a deck. meshio would take a later part's nodes, such as the road's, for the tyre's."""
+    text = path.read_text(encoding="utf-8-sig", errors="replace")  # only titles and comments go beyond ASCII
+    parts = [part for part in re.split(r"(?im)^\*end (?:part|instance)", text) if _PLANE_ELEMENT.search(part)]
+    if len(parts) > 1:
+        raise LocumError(f"it holds {len(parts)} parts with plane elements. Export the tyre alone, as one part.")
+    deck = io.StringIO(_PLANE_ELEMENT.sub(lambda found: found[1] + _LIKE[found[2]], parts[0] if parts else text))
+    deck.name = str(path)  # *INCLUDE looks beside it
+    return deck
+
+
 def _converted(raw: Any) -> Mesh:
-    kinds = {block.type for block in raw.cells if block.dim >= 2}
-    if kinds not in ({"triangle"}, {"triangle6"}):
+    blocks = [block for block in raw.cells if block.dim >= 2 and len(block)]
+    if not blocks:
+        raise LocumError("it holds no surface cells. In Gmsh, put the surface in a physical group too, or none at all.")
+    if others := {block.type for block in blocks} - set(KINDS):
         raise LocumError(
-            f"it holds {listed(sorted(kinds)) or 'no surface cells'}, but must hold only three-node or only six-node "
-            "triangles. In Gmsh, put the surface in a physical group too, or it is not saved."
+            f"it holds {listed(sorted(others))} cells. Mesh a plane section, in triangles or quadrilaterals of the "
+            "first or second order."
         )
-    triangles = np.concatenate([block.data for block in raw.cells if block.dim == 2]).astype(np.int64)
-    return checked_mesh(np.asarray(raw.points, float), triangles, {name: _tagged(raw, name) for name in TAGS})
+    return checked_mesh(np.asarray(raw.points, float), [block.data.astype(np.int64) for block in blocks], _groups(raw))
 
 
-def _tagged(raw: Any, name: str) -> ndarray:
-    """A boundary as the ends of its edges [edge, 2], or as a set of nodes [node]."""
-    lines = {index: block.data[:, :2] for index, block in enumerate(raw.cells) if block.type in ("line", "line3")}
-    cell_sets, point_sets, groups = (
+def _groups(raw: Any) -> Groups:
+    """Those named `rim` and `contact`, and those with no name that are tagged 1 and 2."""
+    lines = {k: block.data.astype(np.int64) for k, block in enumerate(raw.cells) if block.dim == 1}
+    cell_sets, point_sets, physical = (
         {key.strip().lower(): value for key, value in table.items()}
         for table in (raw.cell_sets, raw.point_sets, raw.field_data)
     )
-    found = []
-    if name in cell_sets:
-        chosen = dict(enumerate(cell_sets[name]))
-        found = [ends[chosen[index]] for index, ends in lines.items() if chosen.get(index) is not None]
-    elif name in point_sets:
-        return np.asarray(point_sets[name], np.int64)
-    elif tags := next((raw.cell_data[key] for key in _TAG_ARRAYS if key in raw.cell_data), None):
-        taken = [groups[other][0] for other in TAGS if other in groups]
-        if name in groups or TAGS[name] not in taken:
-            number = groups[name][0] if name in groups else TAGS[name]
-            found = [ends[np.ravel(tags[index]) == number] for index, ends in lines.items()]
-    if not sum(map(len, found)):
-        names = sorted(key for key in {*cell_sets, *point_sets, *groups} if not key.startswith("gmsh:"))
-        raise LocumError(
-            f"it has no {name!r} boundary{f' (its groups are {listed(names)})' if names else ''}. "
-            f"Put those edges in a group named {name!r}, or give them the physical tag {TAGS[name]}."
-        )
-    return np.concatenate(found).astype(np.int64)
+    tags = next((raw.cell_data[key] for key in _TAG_ARRAYS if key in raw.cell_data), None)
+    numbers = {name: int(value[0]) for name, value in physical.items() if np.shape(value) == (2,) and value[1] == 1}
+
+    def tagged(number: int) -> list[ndarray]:
+        return [edges[np.ravel(tags[k]) == number] for k, edges in lines.items()] if tags else []
+
+    found: dict[str | int, list[ndarray]] = {number: tagged(number) for number in NAMES.keys() - numbers.values()}
+    for name in NAMES.values():
+        chosen = dict(enumerate(cell_sets.get(name, ())))
+        found[name] = [edges[chosen[k]] for k, edges in lines.items() if chosen.get(k) is not None and len(chosen[k])]
+        if not found[name] and name in point_sets:
+            found[name] = [np.asarray(point_sets[name], np.int64)]
+        elif not found[name] and name in numbers:
+            found[name] = tagged(numbers[name])
+    return {key: np.concatenate(parts, axis=None) for key, parts in found.items() if sum(map(len, parts))}

@@ -82,6 +82,18 @@ def check_rolling(mesh: Mesh, c1: float, c2: float, drop: float) -> None:
         raise LocumError(f"drop is {drop:g}, which puts the rim on the ground. On this mesh it must be below {room:g}.")
 
 
+def check_tread(mesh: Mesh, angles: ndarray, drop: float) -> None:
+    """Tread that is not in the contact boundary would roll through the ground unnoticed."""
+    bare = np.setdiff1d(np.flatnonzero(abs(mesh.arms) > (1 - 1e-4) * mesh.radius), mesh.contact.nodes)
+    arms = mesh.arms[np.intersect1d(bare, mesh.used)]
+    for angle in angles if len(arms) else ():
+        if (arms * np.exp(-1j * angle)).imag.min() + mesh.hub.centre[1] - drop < mesh.ground:
+            raise LocumError(
+                f"After turning by {angle:.3g} radians, the tyre stands on edges outside its 'contact' boundary. "
+                "Put the whole outside of the mesh in that group, or remove the group."
+            )
+
+
 def empty_displacement(rows: int, nodes: int) -> ndarray:
     if rows * nodes * 16 > MOST_BYTES:
         raise LocumError(

@@ -9,10 +9,10 @@ from numpy import ndarray
 
 from locum.benchmark import Benchmark
 from locum.contracts import SPLITS, Origin, Part
-from locum.errors import LocumError
+from locum.errors import LocumError, listed
 from locum.tyre.mesh_files import read_mesh, to_arrays
 from locum.tyre.parameters import check_rolling
-from locum.tyre.settings import PARAMETERS, Sampling
+from locum.tyre.settings import PARAMETERS, Sampling, Span
 from locum.tyre.solution import Status
 from locum.tyre.system import Tyre
 
@@ -81,6 +81,10 @@ def _has_ranges(sampling: Sampling) -> bool:
     return any(isinstance(span, tuple) for span in sampling.spans.values())
 
 
+def _within(span: Span, outer: Span) -> bool:
+    return bool(np.min(outer) <= np.min(span) and np.max(span) <= np.max(outer))
+
+
 def _check_variables(benchmark: Benchmark, tyre: Tyre) -> None:
     own = PARAMETERS[tyre.problem]
     if own[0] not in benchmark.inputs or not set(benchmark.inputs) <= set(own):
@@ -117,6 +121,8 @@ def _notes(benchmark: Benchmark, tyre: Tyre) -> list[str]:
         train, test = (benchmark.splits[name].sampling for name in ("train", "test"))
         if train == test:
             notes.append("The test rows come from the training ranges, so that test is only interpolation.")
+        elif beyond := [name for name, span in test.spans.items() if not _within(span, train.spans.get(name, span))]:
+            notes.append(f"The test rows' {listed(beyond)} lies outside the training range, so that test extrapolates.")
         elif tyre.rolls and train.spans == test.spans:
             notes.append(
                 "The test steps come after the training steps, but seen from the hub a rolling tyre repeats itself, "

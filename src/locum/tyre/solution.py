@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from enum import IntEnum
 from functools import cached_property
+from typing import cast
 
 import numpy as np
 from numpy import ndarray
@@ -13,17 +14,23 @@ from locum.tyre.mesh import Mesh
 
 
 class Status(IntEnum):
+    """How a row ended: in equilibrium, with none found, or with a triangle turned inside out."""
+
     CONVERGED = 0
     DIVERGED = 1
     INVERTED = 2
 
 
 class Solution(BatchResult):
-    """Outputs by name, one row for each case or step. A row that failed holds NaN.
+    """Outputs by name, one row for each case or step. A row that failed holds NaN. A notebook shows the last row.
 
-    displacement [row, node, 2] is at the mesh file's nodes; `field` also has those added to three-node triangles.
-    traction [row, vertex, 2] is at `contact_nodes`, reaction [row, 2] is its integral, and max_von_mises [row] is
-    computed when first read.
+    `displacement` [row, node, 2] is at the mesh file's nodes. `traction` [row, vertex, 2] is the ground's on the tyre,
+    at `contact_nodes`, and `reaction` [row, 2] is its integral. `max_von_mises` [row] is computed when first read.
+    A static result also has `rim_displacement` [row].
+
+    Attributes:
+        status: [row], a `Status`. `converged`, `diverged` and `inverted` are its masks.
+        field: The displacement at every node of `mesh`, with those that were added to the file's cells.
     """
 
     statuses = Status
@@ -50,6 +57,13 @@ class Solution(BatchResult):
     def __len__(self) -> int:
         return len(self._outputs) + 1
 
+    def _repr_html_(self) -> str:
+        from locum.tyre.pictures.inline import Picture, with_summary
+        from locum.tyre.pictures.showing import show
+
+        solved = np.flatnonzero(self.converged)
+        return with_summary(self, cast(Picture, show(self, row=solved[-1])) if len(solved) else None)
+
     @cached_property
     def _peak_stress(self) -> ndarray:
         return peak_stress(self.mesh, self.material, self.field)
@@ -61,8 +75,10 @@ class Solution(BatchResult):
 
     @property
     def contact_nodes(self) -> ndarray:
+        """[vertex]: the nodes, counted from 0, that `traction` belongs to."""
         return self.mesh.contact.vertices
 
     @property
     def inverted(self) -> ndarray:
+        """[row]: whether the load crushed a triangle."""
         return self.status == Status.INVERTED

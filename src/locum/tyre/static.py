@@ -26,7 +26,11 @@ def ground_force(mesh: Mesh, force: Any) -> Any:
 
 
 class StaticWheel:
-    """Plane stress with Coulomb contact. The rim sinks, without turning, until the ground carries the force."""
+    """Plane stress with Coulomb contact. The rim sinks, without turning, until the ground carries the force.
+
+    Args:
+        mesh: A built-in name, a file or a `Mesh`; see `read_mesh`.
+    """
 
     def __init__(self, mesh: MeshSource = "static_wheel") -> None:
         self.mesh = mesh = read_mesh(mesh)
@@ -39,8 +43,18 @@ class StaticWheel:
         self._least_closed = np.sort(self._heights, axis=None)[:12].max()
         self._balance = np.r_[0 * boundary.lengths, boundary.lengths, -RIM_SPRING * mesh.rim.weights.sum()][None]
 
+    def __repr__(self) -> str:
+        return f"<StaticWheel on {self.mesh!r}>"
+
     def solve(self, force: Any, young: Any = 5.98e6, poisson: Any = 0.495, friction: Any = 0.0) -> Solution:
-        """Each parameter is one number, or one for each row. The result also holds `rim_displacement`."""
+        """Press the tyre on the ground. Each parameter is one number, or one for each row, in consistent units.
+
+        Args:
+            force: On the rim, for each unit of the tyre's width; above 0.
+            young: Young's modulus. The default is LIPS's, and is in Pa: for a mesh in mm, give MPa.
+            poisson: Poisson's ratio, above -1 and up to 0.5.
+            friction: Coulomb's coefficient, from 0 to 10.
+        """
         given = parameters.columns(force=force, young=young, poisson=poisson, friction=friction)
         force, young, poisson, friction = given.values()
         mesh, rows = self.mesh, len(force)

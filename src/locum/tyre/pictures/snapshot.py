@@ -35,6 +35,13 @@ class Snapshot(NamedTuple):
         return self.mesh.hub.centre + np.average(self.displacement[rim.vertices], 0, rim.lengths)
 
 
+class Frame(NamedTuple):
+    row: int
+    caption: str
+    truth: Snapshot
+    predicted: list[Snapshot]  # none or one
+
+
 def caption(tyre: Tyre, fields: Fields, row: int) -> str:
     given = tyre.parameters(fields)
     return ", ".join(f"{name} {values[row]:.4g} {UNITS.get(name, '')}".strip() for name, values in given.items())

@@ -45,9 +45,20 @@ def _prepared(mesh: Mesh) -> tuple[Pattern, Tread]:
 
 
 class RollingWheel:
-    """The defaults are LIPS's problem, whose rubber has no volume penalty and whose friction has no memory.
+    """A Mooney-Rivlin tyre in plane strain, whose rim turns clockwise and travels at a fixed height.
 
-    For the physical one, give a `bulk` modulus, and `incremental=True` to measure slip from the previous step.
+    The defaults are LIPS's problem, whose rubber has no volume penalty and whose friction has no memory. For the
+    physical one, give a `bulk` modulus and `incremental=True`.
+
+    Args:
+        mesh: A built-in name, a file or a `Mesh`; see `read_mesh`.
+        c1: The first Mooney-Rivlin constant, a stress.
+        c2: The second.
+        bulk: The bulk modulus. Rubber's is 100 times `c1` or more.
+        friction: Coulomb's coefficient.
+        omega: The rim's angular speed, in radians for each unit of time.
+        drop: How far the rim is held below its unloaded height.
+        incremental: Measure slip from the previous step, and not from the start.
     """
 
     def __init__(
@@ -72,8 +83,13 @@ class RollingWheel:
         self._body = Body(self.mesh, pattern, self.material)
         self._rest = State(0 * self.mesh.arms, 0 * self.mesh.arms[self.mesh.contact.vertices])
 
+    def __repr__(self) -> str:
+        given = {name: vars(self)[name] for name in ("friction", "omega", "drop", "incremental")}
+        settings = ", ".join(f"{name}={value}" for name, value in (self.material._asdict() | given).items())
+        return f"<RollingWheel with {settings} on {self.mesh!r}>"
+
     def solve(self, time: Any) -> Solution:
-        """One row for each time. With `incremental`, they are the steps of one journey and must rise."""
+        """Roll the tyre. There is one row for each `time`. With `incremental`, they are the steps of one journey and must rise."""
         time, mesh = parameters.column("time", time), self.mesh
         if self.incremental and (late := np.flatnonzero(np.diff(time) <= 0)).size:
             raise LocumError(
@@ -86,6 +102,7 @@ class RollingWheel:
                 f"time is {time.max():g}, by when the wheel has turned over {MOST_ANGLE:g} radians and rounding hides "
                 "its deformation. Give an earlier time, or a smaller omega."
             )
+        parameters.check_tread(mesh, angles, self.drop)
         field = parameters.empty_displacement(len(time), len(mesh.points))
         traction, status = np.zeros((len(time), len(mesh.contact.vertices), 2)), np.zeros(len(time), np.int8)
         solver = Equilibrium(self._body, self.friction)
