@@ -16,7 +16,8 @@ from locum.identify import identify
 from locum.identify.algebra import ntve
 from locum.identify.study.audit import audit
 from locum.identify.study.run import score_fold
-from locum.identify.study.systems import Setting, Sources, draw, matpower_case
+from locum.identify.study.sources import Sources, matpower_case
+from locum.identify.study.systems import Setting, draw
 
 
 def cases(part: str, sources: Sources) -> list[tuple[str, str, Setting, Sources, int]]:

@@ -21,7 +21,8 @@ from scipy import sparse
 
 from locum.identify import load
 from locum.identify.algebra import laplacian, ntve
-from locum.identify.study.systems import Setting, Sources, drawn_feeder, drawn_graph, feeder_problem
+from locum.identify.study.sources import Sources, drawn_feeder, drawn_graph
+from locum.identify.study.systems import Setting, feeder_problem
 
 PART = 20_000  # rows
 

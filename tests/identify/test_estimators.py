@@ -12,7 +12,8 @@ from locum.identify.algebra import Moments, eliminate, laplacian, ntve
 from locum.identify.bases import Library
 from locum.identify.estimators import linear
 from locum.identify.study.audit import audit
-from locum.identify.study.systems import Problem, Setting, draw, drawn_graph, linear_problem
+from locum.identify.study.sources import drawn_graph
+from locum.identify.study.systems import Problem, Setting, draw, linear_problem
 
 
 def fitted(problem, **options):

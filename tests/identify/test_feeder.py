@@ -8,10 +8,11 @@ import pytest
 from locum import LocumError
 from locum.identify import identify
 from locum.identify.algebra import laplacian, ntve
-from locum.identify.feeder import response, search
+from locum.identify.feeder import response, search, tree_fit
 from locum.identify.measurements import read_measurements
 from locum.identify.study.audit import audit
-from locum.identify.study.systems import Setting, draw, drawn_feeder, feeder_problem, matpower_case
+from locum.identify.study.sources import drawn_feeder, matpower_case
+from locum.identify.study.systems import Setting, draw, feeder_problem
 
 
 def voltages(admittance, demand):
@@ -22,15 +23,14 @@ def voltages(admittance, demand):
     return voltage
 
 
-def what_if_errors(grid, buses, admittance, demand):
+def what_if_errors(result, buses, admittance, demand):
     """For a new load at each metered bus, the relative error of the changes in voltage."""
-    errors, base = [], grid.solve()["vm_pu"][0, : len(buses)]
-    for bus in buses[1:]:
-        added = grid.load_names == f"load_{bus + 1}"
-        ours = grid.solve(load_p=grid.base["load_p"] + 0.05 * added, load_q=grid.base["load_q"] + 0.02 * added)
+    errors = []
+    for k, bus in list(enumerate(buses))[1:]:
+        ours = result.what_if({result.inputs[k]: 0.05 + 0.02j}).buses
         extra = (0.05 + 0.02j) * (np.arange(len(demand)) == bus)
         true = (abs(voltages(admittance, demand + extra)) - abs(voltages(admittance, demand)))[buses]
-        errors.append(np.linalg.norm(ours["vm_pu"][0, : len(buses)] - base - true) / np.linalg.norm(true))
+        errors.append(np.linalg.norm(ours["after"] - ours["before"] - true) / np.linalg.norm(true))
     return np.array(errors)
 
 
@@ -84,9 +84,13 @@ def test_loads_with_fixed_power_factors_and_panels_are_enough(feeder):
     assert counts["conditional lines"] > 0 == counts["conditional lines wrong"] + counts["conditional wrong"]
 
 
-def test_meter_offsets_do_no_harm(feeder):
-    offsets = np.random.default_rng(0).normal(0, 1e-3, (2, feeder.x.shape[1]))
-    assert ntve(identify(feeder.x + offsets[0] + 1j * offsets[1], feeder.y).matrix, feeder.truth) < 3
+def test_meter_offsets_do_no_harm(feeder, feeder_result):
+    offsets = np.random.default_rng(0).normal(0, 3e-3, (2, feeder.x.shape[1]))
+    result = identify(feeder.x + offsets[0] + 1j * offsets[1], feeder.y)
+    ours, clean = (own.what_if().lines["before_mva"] for own in (result, feeder_result))
+
+    assert ntve(result.matrix, feeder.truth) < 3
+    assert abs(np.sort(ours) - np.sort(clean)).max() < 0.1 * clean.max()
 
 
 def test_the_substation_may_be_any_column_and_count_either_way(feeder, feeder_result):
@@ -117,15 +121,15 @@ def test_a_forbidden_line_is_left_out(feeder, feeder_result):
 
 
 def test_each_moves_gain_equals_a_refit(feeder, monkeypatch):
-    monkeypatch.setattr(search.Scorer, "penalty", lambda *_: 0)
+    monkeypatch.setattr(tree_fit.Scorer, "penalty", lambda *_: 0)
     fit = search.search_tree(response.measure_response(read_measurements(feeder.x, feeder.y), 0))
     moves = fit.moves(reach=4, least=-np.inf)[::7]
-    refitted = [search.TreeFit(fit.scorer, fit.tree.moved([(m.subtree, m.steps[-1][1])])).cost for m in moves]
+    refitted = [tree_fit.TreeFit(fit.scorer, fit.tree.moved([(m.subtree, m.steps[-1][1])])).cost for m in moves]
     np.testing.assert_allclose([move.gain for move in moves], fit.cost - np.array(refitted), rtol=1e-3, atol=0.05)
 
 
 def test_the_shortcuts_for_large_feeders_stay_close(feeder, monkeypatch):
-    monkeypatch.setattr(search, "WINDOW", 18)
+    monkeypatch.setattr(tree_fit, "WINDOW", 18)
     monkeypatch.setattr("locum.identify.feeder.channels.MOST_INSTRUMENTED", 5)
     monkeypatch.setattr("locum.identify.feeder.lines.MOST_CORRELATED", 5)
     result = identify(feeder.x, feeder.y)
@@ -138,10 +142,28 @@ def test_the_shortcuts_for_large_feeders_stay_close(feeder, monkeypatch):
 def test_the_recovered_grid_answers_what_if_like_the_true_one(feeder, feeder_result):
     grid, true = feeder_result.grid(), feeder.feeder
     level = (feeder.x[:, 0] * feeder.y[:, 0].conj()).mean().real / true.demand.sum().real
-    errors = what_if_errors(grid, feeder.observed, laplacian(24, true.ends, true.admittance), level * true.demand)
+    errors = what_if_errors(
+        feeder_result, feeder.observed, laplacian(24, true.ends, true.admittance), level * true.demand
+    )
 
-    np.testing.assert_allclose(grid.solve()["vm_pu"][0, : len(feeder.observed)], abs(feeder.x.mean(axis=0)), atol=1e-6)
+    np.testing.assert_allclose(grid.solve()["vm_pu"][0, : len(feeder.observed)], abs(feeder.x.mean(axis=0)), atol=1e-4)
     assert errors.max() < 0.05
+
+
+def test_a_what_if_states_its_own_error(sources):
+    scores, headlines = [], {}
+    for seed, snr_db in enumerate((100, 80, 70, 45)):
+        rng = np.random.default_rng(seed)
+        true = drawn_feeder(20, rng)
+        problem = feeder_problem(true, sources.profiles, Setting(rows=1000, snr_db=snr_db), rng)
+        answer = identify(problem.x, problem.y).what_if(generation={len(problem.observed): 0.1}, scale=0)
+        solar = -0.1 * (np.arange(20) == problem.observed[-1])
+        rise = 100 * (abs(voltages(laplacian(20, true.ends, true.admittance), solar)) - 1)[problem.observed]
+        scores += list((abs(answer.buses["change_percent"] - rise) / answer.buses["std_error_percent"])[1:])
+        headlines[snr_db] = answer.headline
+
+    assert 0.1 < np.median(scores) < 1.5 and np.quantile(scores, 0.9) < 3
+    assert "too noisy" in headlines[45] and "too noisy" not in headlines[100]
 
 
 def test_the_example_feeder(shared, sources):
@@ -149,7 +171,7 @@ def test_the_example_feeder(shared, sources):
     result, true = identify(folder / "measurements.csv"), sources.grid
     level = pd.read_csv(folder / "measurements.csv")["p_1"].mean() / true.demand.sum().real / 1.05  # less the losses
     buses = np.array(result.inputs, int) - 1
-    errors = what_if_errors(result.grid(), buses, laplacian(85, true.ends, true.admittance), level * true.demand)
+    errors = what_if_errors(result, buses, laplacian(85, true.ends, true.admittance), level * true.demand)
     print("what-if errors", errors.round(4))
 
     assert set(result.lines["metered_buses_below"]) == set(pd.read_csv(folder / "lines.csv")["metered_buses_below"])

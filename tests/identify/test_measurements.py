@@ -26,6 +26,11 @@ def with_units_row(table, path):
     path.write_text("\n".join([header, ";".join("deg" if "va" in name else "[p.u.]" for name in table), body]))
 
 
+def in_words(name):
+    quantity, bus = name.split("_")
+    return f"{bus} {({'vm': 'Voltage', 'va': 'voltage angle (deg)', 'p': 'Active Power', 'q': 'Q'})[quantity]}"
+
+
 SAVED = {
     "plain.csv": lambda table, path: table.to_csv(path),
     "german.csv": with_title,
@@ -35,6 +40,8 @@ SAVED = {
     ),
     "shuffled.csv": lambda table, path: timed(table, "%d/%m/%Y %H:%M").sample(frac=1, random_state=0).to_csv(path),
     "american.csv": lambda table, path: timed(table, "%m/%d/%Y %I:%M %p")[::-1].to_csv(path, index=False),
+    "words.csv": lambda table, path: table.rename(columns=in_words).to_csv(path),
+    "letters.csv": lambda table, path: table.rename(columns=lambda c: c.replace("vm_", "U")).to_csv(path),
     "doubled.csv": lambda table, path: pd.concat([table, table[:200]]).to_csv(path, index=False),
     "table.parquet": lambda table, path: timed(table).set_index("Time").to_parquet(path),
     "book.xlsx": lambda table, path: table.to_excel(path, startrow=2, startcol=1, index=False),
@@ -59,7 +66,7 @@ def test_a_file_larger_than_memory_gives_the_same_answer(damper_table, tmp_path,
     damper_table.to_csv(tmp_path / "m.csv", index=False)
     monkeypatch.setattr(spreadsheet, "BLOCK_CHARACTERS", 100_000)
     monkeypatch.setattr(spool, "MEMORY_BYTES", 1000)
-    monkeypatch.setattr("locum.identify.measurements._block_rows", lambda spool: 256)
+    monkeypatch.setattr(spool, "BLOCK_CELLS", 1)
     spooled = identify(tmp_path / "m.csv").matrix
     monkeypatch.undo()
     np.testing.assert_allclose(spooled, identify(damper_table).matrix, rtol=1e-6)

@@ -9,11 +9,16 @@ from typer.testing import CliRunner
 from locum import LocumError
 from locum.cli import app
 from locum.grid.readers import read_network
-from locum.identify import identify, load
+from locum.identify import example_feeder, identify, load
 
 
 def command(*arguments):
     return CliRunner().invoke(app, [str(argument) for argument in arguments], catch_exceptions=False).output
+
+
+@pytest.fixture(scope="module")
+def saved_feeder(feeder_result, tmp_path_factory):
+    return feeder_result.save(tmp_path_factory.mktemp("feeder"))
 
 
 def test_the_command_writes_the_coefficients(dampers, damper_table, tmp_path):
@@ -70,10 +75,43 @@ def test_saving_replaces_only_our_own_files(dampers, feeder_result, tmp_path):
 
 def test_node_names_stay_text(dampers, tmp_path):
     names = ["=1+1", "<script>", "$a^$", "d", "e", "f"]
-    identify(*(pd.DataFrame(values, columns=names) for values in (dampers.x, dampers.y)), out=tmp_path)
+    result = identify(*(pd.DataFrame(values, columns=names) for values in (dampers.x, dampers.y)), out=tmp_path)
 
-    assert "<script>" not in (tmp_path / "report.html").read_text()
+    for page in (tmp_path / "report.html").read_text(), result._repr_html_():
+        assert "<script>" not in page and "&lt;script&gt;" in page
     assert "\n'=1+1," in (tmp_path / "coefficients.csv").read_text()
+
+
+def test_a_what_if_is_the_same_in_ohms_and_per_unit(tmp_path):
+    table = example_feeder(12, 800).rename(columns=lambda name: name.replace("_1 ", "_<b>sub "))
+    in_ohms, per_unit = identify(table, out=tmp_path), identify(table, base_kv=11, base_mva=10)
+    bus = in_ohms.inputs[-1]
+    first, second = (result.what_if({bus: 0.2 + 0.1j}, {bus: 0.7}, 1.2) for result in (in_ohms, per_unit))
+    supply = first.lines.iloc[0]
+
+    pd.testing.assert_frame_equal(first.buses, second.buses, rtol=1e-3)
+    pd.testing.assert_frame_equal(first.lines, second.lines, rtol=1e-3)
+    np.testing.assert_allclose(per_unit.lines["r_ohm"], in_ohms.lines["r"], rtol=1e-4)
+    np.testing.assert_allclose(supply["after_a"], 1000 * supply["after_mva"] / 11 / np.sqrt(3), rtol=1e-3)
+    assert "&lt;b&gt;sub" in first._repr_html_()
+    options = "--load", f"{bus}=0.2+0.1j", "--generation", f"{bus}=0.3", "--generation", f"{bus}=0.4 MW", "--scale", 1.2
+    assert command("what-if", tmp_path, *options).startswith(first.headline)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ((), "Give a change"),
+        (("--load", "north=1"), "Unknown metered bus"),
+        (("--load", "2=500kW"), "Write it in MW"),
+        (("--load", "BUS=nan"), "Give MW"),
+        (("--load", "BUS=500"), "no steady state with this change"),
+        (("--load", "BUS=1", "--scale", "-1"), "scale"),
+    ],
+)
+def test_a_faulty_what_if_is_named(saved_feeder, feeder_result, options, message):
+    with pytest.raises(LocumError, match=message):
+        command("what-if", saved_feeder, *(option.replace("BUS", feeder_result.inputs[-1]) for option in options))
 
 
 def test_the_default_methods_need_neither_torch_nor_numba(feeder_table, tmp_path):

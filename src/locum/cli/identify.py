@@ -1,5 +1,6 @@
 """Commands that recover a network's equations."""
 
+import shlex
 from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated
@@ -12,6 +13,7 @@ from locum.errors import LocumError
 from locum.identify.methods import METHODS
 
 Names = Annotated[str | None, Option(metavar="A,B", help="All by default.")]
+Powers = Annotated[list[str] | None, Option(metavar="BUS=MW", help="To add; may be repeated. Mvar: 44=0.5+0.1j.")]
 
 
 def identify(
@@ -62,7 +64,30 @@ def identify(
     print(summary(result))
     print(f"\nWrote {out / 'coefficients.csv'} and {out / 'report.html'}")
     if result.estimate.wiring is not None:
-        print(f"For what-if studies: locum solve {out / 'feeder.m'}")
+        print(f"For what-if studies: locum what-if {shlex.quote(str(out))} --generation BUS=MW")
+
+
+def what_if(
+    feeder: Annotated[Path, Argument(help="A folder that `locum identify` wrote.")],
+    load: Powers = None,
+    generation: Powers = None,
+    scale: Annotated[float, Option(metavar="F", help="Times the mean loads, both before and after.")] = 1.0,
+) -> None:
+    """Add loads or generators to a recovered feeder, and show how its voltages and flows change."""
+    if not (load or generation):
+        raise LocumError("Give a change, such as --load 44=0.5 or --generation 44=2, in MW.")
+    print(locum.identify.load(feeder).what_if(_powers(load), _powers(generation), scale))
+
+
+def _powers(assignments: list[str] | None) -> dict[str, complex]:
+    powers: dict[str, complex] = {}
+    for assignment in assignments or ():
+        bus, _, power = assignment.rpartition("=")
+        try:
+            powers[bus] = powers.get(bus, 0) + complex(power.replace(" ", "").lower().removesuffix("mw"))
+        except ValueError:
+            raise LocumError(f"Cannot read {assignment!r}. Write it in MW, like 44=0.5 or 44=0.5+0.1j.") from None
+    return powers
 
 
 def identify_study(
@@ -92,4 +117,4 @@ def identify_study(
     print(f"\nWrote {out / 'results.csv'} and {out / 'report.html'}")
 
 
-COMMANDS: dict[str, Callable[..., None]] = {"identify": identify, "identify-study": identify_study}
+COMMANDS: dict[str, Callable[..., None]] = {"identify": identify, "what-if": what_if, "identify-study": identify_study}

@@ -6,13 +6,22 @@ from typing import TYPE_CHECKING, Any
 from locum.identify.methods import METHODS
 
 if TYPE_CHECKING:
+    from locum.identify.example import example_feeder
     from locum.identify.result import Identification
     from locum.identify.run import identify
     from locum.identify.storage import load
     from locum.identify.study.run import run_study
+    from locum.identify.what_if import WhatIf
 
-__all__ = ["METHODS", "Identification", "identify", "load", "run_study"]
-_HOMES = {"Identification": "result", "identify": "run", "load": "storage", "run_study": "study.run"}
+__all__ = ["METHODS", "Identification", "WhatIf", "example_feeder", "identify", "load", "run_study"]
+_HOMES = {
+    "Identification": "result",
+    "WhatIf": "what_if",
+    "example_feeder": "example",
+    "identify": "run",
+    "load": "storage",
+    "run_study": "study.run",
+}
 
 
 def __getattr__(name: str) -> Any:

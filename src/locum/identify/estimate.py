@@ -13,7 +13,7 @@ LINE_TOLERANCE = 0.10  # and a trusted line's impedance within this
 
 @dataclass(frozen=True)
 class Finding:
-    """Something that the data cannot determine."""
+    """Something that the data cannot determine: `what` it is, `why`, and the `remedy`."""
 
     what: str
     why: str
@@ -30,8 +30,9 @@ class Wiring:
     trust: ndarray
     substation: int
     radial: bool
-    voltage: ndarray  # means, at the metered buses
+    voltage: ndarray  # means, at the metered buses, less the meters' offsets
     current: ndarray
+    path_error: ndarray | None = None  # the standard error of each metered bus's impedance to the substation
 
     def bus_names(self, metered: list[str]) -> list[str]:
         prefix = "J"

@@ -1,12 +1,15 @@
-"""An identification as a page, and as lines for a terminal."""
+"""An identification as a page, in a notebook, and as lines for a terminal."""
 
 from pathlib import Path
+from typing import Any
 
 from locum.identify.drawing import draw_network
 from locum.identify.result import Identification
-from locum.report.page import write_page
+from locum.report.page import render, write_page
 
+TEMPLATES = Path(__file__).parent / "templates"
 MOST_ROWS = 1000  # of a table on the page
+MOST_IN_NOTEBOOK = 100
 MOST_PRINTED = 12  # equations in a terminal
 
 
@@ -29,9 +32,8 @@ def unit_note(result: Identification) -> str:
         return f"Coefficients are in the units of y{y} over those of x{x}."
     if result.units["system"] == "SI":
         return "Impedances are in ohms and admittances in siemens, for line-to-line kV and three-phase MW."
-    return (
-        f"Values are per unit on {result.conventions.base_mva:g} MVA. Readings with no stated unit count as per unit."
-    )
+    base = f"{result.conventions.base_mva:g} MVA" + (f" and {kv:g} kV" if (kv := result.conventions.base_kv) else "")
+    return f"Values are per unit on {base}. Readings with no stated unit count as per unit."
 
 
 def summary(result: Identification) -> str:
@@ -40,6 +42,7 @@ def summary(result: Identification) -> str:
         f"Method: {result.method}. {result.reason}",
         f"Used {result.rows_used:,} of {result.rows_read:,} rows.",
         *result.notes,
+        *[unit_note(result)] * result.is_grid,
     ]
     if not result.is_grid and len(result.outputs) <= MOST_PRINTED:
         lines += ["", *(f"  {equation}" for equation in result.equations(8)), "  (~ conditional, ? unreliable)"]
@@ -49,16 +52,21 @@ def summary(result: Identification) -> str:
 
 
 def write_identification_page(result: Identification, path: Path) -> None:
-    write_page(
-        path,
-        Path(__file__).parent / "templates" / "identification.html",
-        result=result,
-        headline=headline(result),
-        unit_note=unit_note(result),
-        figure=draw_network(result),
-        equations=result.equations(12)[:MOST_ROWS],
-        lines=None
-        if result.estimate.wiring is None
-        else result.lines.drop(columns="metered_buses_below", errors="ignore"),
-        most=MOST_ROWS,
-    )
+    write_page(path, TEMPLATES / "identification.html", **_content(result, MOST_ROWS))
+
+
+def notebook_cell(result: Identification) -> str:
+    return render(TEMPLATES / "identification_cell.html", **_content(result, MOST_IN_NOTEBOOK))
+
+
+def _content(result: Identification, most: int) -> dict[str, Any]:
+    wired = result.estimate.wiring is not None
+    return {
+        "result": result,
+        "headline": headline(result),
+        "unit_note": unit_note(result),
+        "figure": draw_network(result),
+        "equations": result.equations(12)[:most],
+        "lines": result.lines.drop(columns="metered_buses_below", errors="ignore") if wired else None,
+        "most": most,
+    }

@@ -1,6 +1,7 @@
 """What identification found."""
 
 from collections import Counter
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -17,6 +18,7 @@ from locum.identify.bases import Library
 from locum.identify.estimate import CERTAIN, TRUST, Estimate, Finding, Wiring
 from locum.identify.feeder.to_network import feeder_network
 from locum.identify.measurements import Conventions, channel_values
+from locum.identify.what_if import WhatIf, what_if
 
 if TYPE_CHECKING:
     from locum.grid.grid import Grid
@@ -25,11 +27,22 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, repr=False)
 class Identification:
-    """The law y = A·φ(x) + constant. For a grid, x is the voltage phasors and y the injected currents."""
+    """The law y = A·φ(x) + constant. For a grid, x is the voltage phasors and y the injected currents.
+
+    A notebook shows it as the drawn network, with what could not be determined.
+
+    Attributes:
+        method: The one that was used.
+        reason: Why it was chosen.
+        inputs: The nodes whose x is metered, in the order of the matrix's terms.
+        outputs: The nodes whose y is metered, in the order of its rows.
+        bases: The functions in φ, such as `x` and `cos(x)`.
+        rows_used: How many of the `rows_read` were free of faults.
+    """
 
     method: str
     reason: str
-    inputs: list[str]  # nodes
+    inputs: list[str]
     outputs: list[str]
     bases: list[str]
     units: dict[str, str]
@@ -43,6 +56,11 @@ class Identification:
     def __repr__(self) -> str:
         return f"<Identification by {self.method}: {self.tally()}>"
 
+    def _repr_html_(self) -> str:
+        from locum.identify.page import notebook_cell
+
+        return notebook_cell(self)
+
     @property
     def matrix(self) -> ndarray:
         """A, shaped (outputs, terms)."""
@@ -50,6 +68,7 @@ class Identification:
 
     @property
     def is_grid(self) -> bool:
+        """Whether the measurements were phasors, so that the coefficients are complex admittances."""
         return np.iscomplexobj(self.matrix)
 
     @property
@@ -59,10 +78,12 @@ class Identification:
 
     @property
     def notes(self) -> list[str]:
+        """Which rows and sensors were left out, and how well the model fits."""
         return self.estimate.notes
 
     @cached_property
     def library(self) -> Library:
+        """φ. Its `terms` name the columns of `matrix`."""
         return Library(self.bases, self.inputs)
 
     @cached_property
@@ -80,11 +101,14 @@ class Identification:
 
     @cached_property
     def lines(self) -> pd.DataFrame:
-        """A feeder's lines. Hidden junctions are named J1, J2 and so on."""
-        wiring = self._wiring()
+        """A feeder's lines, with `r`, `x` and `trust`. Hidden junctions are named J1, J2 and so on."""
+        wiring = self.wiring
         names = np.array(wiring.bus_names(self.inputs))
         table = {"from_bus": names[wiring.ends[:, 0]], "to_bus": names[wiring.ends[:, 1]]}
         table |= {"r": wiring.impedance.real, "x": wiring.impedance.imag, "std_error": wiring.std_error}
+        if kv := self.conventions.base_kv:
+            ohms = wiring.impedance * kv**2 / self.mw_per_unit
+            table |= {"r_ohm": ohms.real, "x_ohm": ohms.imag}
         table["trust"] = np.array(TRUST)[wiring.trust]
         if wiring.radial and wiring.ends[0, 0] == wiring.substation:
             below: list[list[int]] = [[bus] * (bus < len(self.inputs)) for bus in range(len(names))]
@@ -94,6 +118,7 @@ class Identification:
         return pd.DataFrame(table)
 
     def tally(self) -> str:
+        """How many coefficients have each label, in words."""
         counts = Counter(self.estimate.trust[self.matrix != 0].tolist())
         labels = ", ".join(f"{counts[level]:,} {TRUST[level]}" for level in (2, 1, 0) if counts[level])
         return f"{counts.total():,} coefficients" + (f" ({labels})" if labels else "")
@@ -154,26 +179,55 @@ class Identification:
         states = values[:, [column[name.casefold()] for name in wanted]]
         return states[:, : len(self.inputs)] * np.exp(1j * states[:, len(self.inputs) :]) if self.is_grid else states
 
+    def what_if(
+        self,
+        load: Mapping[Any, complex] | None = None,
+        generation: Mapping[Any, complex] | None = None,
+        scale: float = 1.0,
+    ) -> WhatIf:
+        """A feeder's voltages and flows before and after a change, by AC power flow.
+
+        Args:
+            load: MW to add at metered buses, such as `{"44": 0.5}`. An imaginary part is Mvar, as in `0.5 + 0.1j`.
+            generation: Likewise, for new solar panels or other generators.
+            scale: Multiplies the feeder's mean loads, both before and after: 0.3 for a quiet noon, 1.6 for a peak.
+        """
+        return what_if(self, load or {}, generation or {}, scale)
+
     def network(self) -> "Network":
-        mw_per_unit = 1.0 if self.units.get("system") == "SI" else self.conventions.base_mva
-        return feeder_network(self._wiring(), self.inputs, self.conventions.base_kv, mw_per_unit)
+        """A feeder's buses, lines and mean loads, as plain tables."""
+        per_unit = self.units.get("system") == "pu"
+        return feeder_network(self.wiring, self.inputs, per_unit, self.conventions.base_kv, self.mw_per_unit)
 
     def grid(self) -> "Grid":
-        """The feeder at its mean load, for what-if studies. Unmetered load is carried as equivalent injections."""
+        """A feeder that can be solved. Each metered bus has the loads `load_<bus>` and `unmetered_<bus>`."""
         from locum.grid.grid import Grid
 
         return Grid(self.network())
 
+    def draw(self) -> Any:
+        """The recovered network, as a matplotlib figure."""
+        from locum.identify.drawing import draw_network
+
+        return draw_network(self)
+
     def save(self, folder: PathLike) -> Path:
-        """Writes the tables, the page and, for a feeder, a MATPOWER case. `load` reads the result back."""
+        """Write the tables, the page and, for a feeder, a MATPOWER case. `load` reads the result back."""
         from locum.identify.storage import save
 
         return save(self, folder)
 
-    def _wiring(self) -> Wiring:
+    @property
+    def wiring(self) -> Wiring:
+        """A feeder's lines, as arrays."""
         if self.estimate.wiring is None:
             raise LocumError(f"Only a load-driven feeder has lines, and this result is by {self.method}. Use `matrix`.")
         return self.estimate.wiring
+
+    @property
+    def mw_per_unit(self) -> float:
+        """The MW that a voltage times a current of 1 stands for."""
+        return 1.0 if self.units.get("system") == "SI" else self.conventions.base_mva
 
 
 def _signed(value: complex, digits: int = 4) -> str:

@@ -58,6 +58,9 @@ def identify(
         columns, units, base_kv, base_mva, consumption_positive, sheet: How to read the table; see `Conventions`.
             `columns` may be a file whose two columns hold the table's names and ours.
         seed: For the neural methods.
+
+    Returns:
+        The equations, each coefficient's error and label and, for a feeder, its lines and `what_if`.
     """
     method = method.strip().lower().replace("_", "-").replace(" ", "-")
     if method not in METHODS:

@@ -1,8 +1,9 @@
 """An identification's folder."""
 
 import zipfile
+import zlib
 from collections.abc import Callable
-from dataclasses import asdict, fields
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -72,7 +73,7 @@ def _write_arrays(result: Identification, path: Path) -> None:
 
 
 def load(folder: PathLike) -> Identification:
-    """A result that `save` or `locum identify` wrote."""
+    """Read the result that `locum identify` or `Identification.save` wrote to `folder`. No code in it is run."""
     folder = Path(folder).expanduser()
     record = read_record(folder / RECORD, KIND, FORMAT, (*_PLAIN, "conventions", "notes", "findings"))
     try:
@@ -81,7 +82,8 @@ def load(folder: PathLike) -> Identification:
         estimate = Estimate(**{name: arrays[name] for name in _OF_ESTIMATE if name in arrays})
         estimate.notes, estimate.findings = record["notes"], [Finding(**finding) for finding in record["findings"]]
         if "wiring.ends" in arrays:
-            estimate.wiring = Wiring(*(arrays[f"wiring.{field.name}"][()] for field in fields(Wiring)))
+            own = {name.removeprefix("wiring."): value[()] for name, value in arrays.items() if "wiring." in name}
+            estimate.wiring = Wiring(**own)
         if "perceptron" in arrays:
             layers = [arrays[name] for name in sorted(arrays) if name.startswith("layer.")]
             estimate.perceptron = Perceptron(arrays["perceptron"], layers)
@@ -94,7 +96,16 @@ def load(folder: PathLike) -> Identification:
         )
         if result.matrix.shape != (len(result.outputs), len(result.library.terms)):
             raise ValueError("the arrays belong to other nodes")
-    except (OSError, KeyError, TypeError, ValueError, AttributeError, EOFError, zipfile.BadZipFile) as error:
+    except (
+        OSError,
+        KeyError,
+        TypeError,
+        ValueError,
+        AttributeError,
+        EOFError,
+        zipfile.BadZipFile,
+        zlib.error,
+    ) as error:
         raise LocumError(
             f"The identification in {folder} is damaged ({error}). Restore it, or run it again."
         ) from error

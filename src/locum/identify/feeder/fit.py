@@ -7,6 +7,7 @@ from locum.errors import LocumError, listed
 from locum.identify.estimate import CONDITIONAL, LINE_TOLERANCE, TOLERANCE, Estimate, Finding, Wiring
 from locum.identify.feeder import meshed
 from locum.identify.feeder.lines import Lines
+from locum.identify.feeder.means import corrected_voltages
 from locum.identify.feeder.radial import radial_lines
 from locum.identify.feeder.response import Response, measure_response
 from locum.identify.feeder.search import search_tree
@@ -61,6 +62,7 @@ def fit_feeder(measurements: Measurements, knowledge: Knowledge, substation: int
         beside = (admittance[response.buses[~response.loaded]] != 0).any(axis=0)
         clear &= ~np.outer(beside, beside)
     line_trust, trust = (np.int8(CONDITIONAL) * (flags & (doubt is None)) for flags in (trusted, clear))
+    impedance = np.linalg.inv(admittance[np.ix_(response.buses, response.buses)])
     wiring = Wiring(
         lines.ends,
         lines.impedance,
@@ -68,8 +70,9 @@ def fit_feeder(measurements: Measurements, knowledge: Knowledge, substation: int
         line_trust,
         substation,
         lines.radial,
-        response.voltage,
+        corrected_voltages(impedance, response, substation),
         response.current,
+        np.insert(lines.wider.of_paths(), substation, 0),
     )
     std_error = lines.given.of_admittance(admittance, response.buses)
     findings = ([doubt] if doubt else []) + _findings(names, wiring, response)
@@ -115,7 +118,7 @@ def _findings(names: list[str], wiring: Wiring, response: Response) -> list[Find
     if idle := listed(np.array(names)[response.buses[~response.loaded]], 8):
         findings.append(
             Finding(
-                f"Whether buses {idle} lie on the line or on a spur",
+                f"Whether these buses lie on the line or on a spur ({idle})",
                 "they have no metered load that varies, so a spur's end looks like its junction",
                 "Meter a load there, or connect one for a while.",
             )

@@ -21,6 +21,11 @@ class Uncertainty:
     def std_error(self) -> ndarray:
         return np.sqrt(abs(self.covariance.diagonal()))
 
+    def of_paths(self) -> ndarray:
+        """Standard errors of Z's diagonal."""
+        slopes = self.shapes**2
+        return np.sqrt(abs(np.einsum("ij,ij->i", slopes @ self.covariance, slopes.conj())))
+
     def of_admittance(self, admittance: ndarray, buses: ndarray) -> ndarray:
         """Standard errors of the entries that are not zero, from dY = -Y·dZ·Y."""
         reach = admittance[:, buses] @ self.shapes

@@ -6,7 +6,7 @@ from numpy import ndarray
 from locum.identify.algebra import eliminate, inverse
 from locum.identify.feeder.lines import Lines, Uncertainty
 from locum.identify.feeder.response import Response
-from locum.identify.feeder.search import TreeFit
+from locum.identify.feeder.tree_fit import TreeFit
 from locum.identify.feeder.weak_lines import refine
 
 

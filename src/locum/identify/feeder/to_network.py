@@ -7,11 +7,16 @@ from locum.grid.readers.names import unique_names
 from locum.identify.algebra import kron_reduced, laplacian
 from locum.identify.estimate import Wiring
 
+VOLTAGE_BAND = (0.9, 1.1)  # pu
 
-def feeder_network(wiring: Wiring, metered: list[str], base_kv: float | None, mw_per_unit: float) -> Network:
+
+def feeder_network(
+    wiring: Wiring, metered: list[str], per_unit: bool, base_kv: float | None, mw_per_unit: float
+) -> Network:
     """At the mean operating point.
 
     Each metered bus has two loads: its own, and the share of the unmetered load that reproduces the mean voltages.
+    Voltages have limits only if they are `per_unit`, as the nominal voltage is otherwise unknown.
     """
     names, count, source = wiring.bus_names(metered), len(metered), wiring.substation
     buses, voltage = len(names), wiring.voltage
@@ -20,7 +25,8 @@ def feeder_network(wiring: Wiring, metered: list[str], base_kv: float | None, mw
     unmetered = -voltage * (admittance @ voltage).conj() - own
 
     # Readings that are not in per unit are put on a base near their own size.
-    volts = 1.0 if 0.5 < abs(voltage[source]) < 1.5 else float(abs(voltage[source]))
+    per_unit = per_unit and 0.5 < abs(voltage[source]) < 1.5
+    volts, (low, high) = (1.0, VOLTAGE_BAND) if per_unit else (float(abs(voltage[source])), (0, np.inf))
     power = 1.0 if 0.01 < abs(own[source]) < 100 else 10.0 ** round(np.log10(abs(own[source]) + 1e-12))
     impedance, kv = wiring.impedance * power / volts**2, (base_kv or 1.0) * volts
     others = np.flatnonzero(np.arange(count) != source)
@@ -73,8 +79,8 @@ def feeder_network(wiring: Wiring, metered: list[str], base_kv: float | None, mw
         shunt_mvar=np.zeros(buses),
         vm_pu=abs(start) / volts,
         va_deg=np.angle(start, deg=True),
-        min_vm_pu=np.zeros(buses),
-        max_vm_pu=np.full(buses, np.inf),
+        min_vm_pu=np.full(buses, low, float),
+        max_vm_pu=np.full(buses, high),
         position=np.full((buses, 2), np.nan),
     )
     labels = BusLabels(_numbers(metered, buses), np.array(names), np.arange(buses))

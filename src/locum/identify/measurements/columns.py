@@ -29,7 +29,14 @@ UNITS: dict[str, Mapping[str, float | None]] = {
 }
 
 _BRACKETS = re.compile(r"(.*?)\s*(?:\[([^\]]*)\]|\(([^)]*)\))$")
-_CHANNEL = re.compile(r"(x|y|vm|va|p|q)(?:[_ .-]+(.+)|(\d+))$", re.IGNORECASE)
+_ALIASES = dict.fromkeys(("v", "u", "voltage", "voltage_magnitude"), "vm") | {
+    "active_power": "p",
+    "reactive_power": "q",
+}
+_ALIASES |= dict.fromkeys(("angle", "theta", "voltage_angle", "phase_angle"), "va")
+_OF_GRID = "|".join(name.replace("_", "[_ ]") for name in sorted([*PHASOR, *_ALIASES], key=len, reverse=True))
+_CHANNEL = re.compile(rf"(?P<quantity>x|y|{_OF_GRID})(?:[_ .-]+|(?=\d+$))(?P<node>.+)$", re.IGNORECASE)
+_NODE_FIRST = re.compile(rf"(?P<node>.+?)[_ .:/-]+(?P<quantity>{_OF_GRID})(?:_(?P<unit>[a-z]+))?$", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -59,18 +66,25 @@ def split_unit(name: str) -> tuple[str, str]:
 def quantity_of(name: str) -> tuple[str, str] | None:
     """The quantity and unit of a long table's column, such as `p`, `p_kw` or `P [kW]`."""
     bare, unit = split_unit(name)
-    quantity, _, suffix = bare.lower().partition("_")
-    if quantity in LINEAR + PHASOR and (not suffix or suffix in UNITS.get(quantity, ())):
-        return quantity, unit or suffix
+    plain = bare.lower().replace(" ", "_")
+    for quantity, suffix in ((plain, ""), plain.rpartition("_")[::2]):
+        quantity = _ALIASES.get(quantity, quantity)
+        if quantity in LINEAR + PHASOR and (not suffix or suffix in UNITS.get(quantity, ())):
+            return quantity, unit or suffix
     return None
 
 
 def channel_of(name: str) -> Channel | None:
-    """Reads `p_3`, `P3`, `p_3 [kW]`, `p_kw_3` and `p_3_kw`."""
+    """Reads `p_3`, `P3`, `p_3 [kW]`, `p_kw_3`, `p_3_kw` and, for a grid, `Mill Rd voltage (kV)`."""
     bare, unit = split_unit(name)
-    if not (match := _CHANNEL.match(bare)):
+    if not (match := _CHANNEL.match(bare) or _NODE_FIRST.match(bare)):
         return None
-    quantity, parts = match[1].lower(), (match[2] or match[3]).split("_")
+    spelled = match["quantity"].lower().replace(" ", "_")
+    quantity, parts = _ALIASES.get(spelled, spelled), match["node"].split("_")
+    if suffix := match.groupdict().get("unit"):
+        if suffix.lower() not in UNITS[quantity]:
+            return None
+        unit = unit or suffix
     for end in (0, -1):
         if not unit and len(parts) > 1 and parts[end].lower() in UNITS.get(quantity, ()):
             unit = parts.pop(end)

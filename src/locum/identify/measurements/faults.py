@@ -29,12 +29,12 @@ class Faults:
         return ~np.unpackbits(np.bitwise_or.reduce(self.bad[channels]), count=self.rows).astype(bool) & ~self.repeated
 
 
-def find_faults(spool: Spool, rows: int, positive: ndarray, may_rest: ndarray) -> Faults:
+def find_faults(spool: Spool, positive: ndarray, may_rest: ndarray) -> Faults:
     """A `positive` channel is zero only when it fails. One that `may_rest` stays at zero by nature, as PV does."""
     stride, keys, changes = max(1, len(spool) * spool.width >> 21), [], np.zeros(spool.width)
     low, high, samples = np.full(spool.width, np.inf), np.full(spool.width, -np.inf), []
     mixer = np.random.default_rng(0).integers(2**63, size=spool.width, dtype=np.uint64) * 2 + 1
-    for _, block in spool.blocks(rows):
+    for _, block in spool.blocks():
         samples.append(block[:: min(stride, max(1, len(spool) // 1000))].copy())
         bits = block.view(np.uint64)
         keys.append((bits ^ (bits >> 32)) @ mixer)
@@ -47,7 +47,7 @@ def find_faults(spool: Spool, rows: int, positive: ndarray, may_rest: ndarray) -
 
     bad, equal, spikes = [], [], np.zeros(spool.width, int)
     previous = np.full((1, spool.width), np.nan)
-    for _, block in spool.blocks(rows):
+    for _, block in spool.blocks():
         spike = (abs(block - median) > reach) | (positive & (block <= 0))
         same = np.concatenate([block[:1] == previous, block[1:] == block[:-1]]) & ~(may_rest & (block == 0))
         spikes, changes, previous = spikes + spike.sum(axis=0), changes + (~same).sum(axis=0), block[-1:]

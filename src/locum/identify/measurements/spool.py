@@ -10,6 +10,7 @@ from numpy import ndarray
 from locum.errors import LocumError
 
 MEMORY_BYTES = 1 << 29
+BLOCK_CELLS = 1 << 21
 
 
 class Spool:
@@ -32,9 +33,9 @@ class Spool:
             raise LocumError(f"Cannot hold the measurements in {tempfile.gettempdir()}: {error}. {remedy}") from error
         self._lengths.append(len(block))
 
-    def blocks(self, rows: int) -> Iterator[tuple[slice, ndarray]]:
+    def blocks(self, rows: int | None = None) -> Iterator[tuple[slice, ndarray]]:
         """Equal blocks, whatever the sizes that were appended, so that sums do not depend on the file's format."""
-        total = len(self)
+        total, rows = len(self), rows or 8 * max(128, BLOCK_CELLS // 8 // self.width)  # their flags fill whole bytes
         for start in range(0, total, rows):
             block = np.empty((min(rows, total - start), self.width))
             self._file.seek(8 * self.width * start)

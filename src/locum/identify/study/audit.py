@@ -7,7 +7,8 @@ import numpy as np
 from locum.identify.algebra import laplacian
 from locum.identify.estimate import LINE_TOLERANCE, TOLERANCE, TRUST
 from locum.identify.result import Identification
-from locum.identify.study.systems import Feeder, Problem
+from locum.identify.study.sources import Feeder
+from locum.identify.study.systems import Problem
 
 
 def true_lines(feeder: Feeder, observed: np.ndarray) -> dict[str, complex]:

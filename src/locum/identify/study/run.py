@@ -19,7 +19,8 @@ from locum.identify.methods import BASELINES, TWINS
 from locum.identify.run import identify
 from locum.identify.study.page import write_study_page
 from locum.identify.study.published import SWEEPS
-from locum.identify.study.systems import SYSTEMS, Problem, Setting, Sources, draw
+from locum.identify.study.sources import Sources
+from locum.identify.study.systems import SYSTEMS, Problem, Setting, draw
 from locum.progress import progress
 from locum.spreadsheet import write_csv
 

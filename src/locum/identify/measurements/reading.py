@@ -1,0 +1,115 @@
+"""From tables to channels in known units, and on to measurements in the order of time."""
+
+from collections.abc import Iterator
+from itertools import chain
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+from numpy import ndarray
+
+from locum.errors import LocumError, listed
+from locum.identify.measurements.columns import LINEAR, PHASOR, Channel, Conventions, channel_of, natural_order
+from locum.identify.measurements.faults import find_faults
+from locum.identify.measurements.layout import chronological, moments_in_time, wide_tables
+from locum.identify.measurements.record import Measurements
+from locum.identify.measurements.spool import MEMORY_BYTES, Spool
+from locum.identify.measurements.usable import note_rows, working_channels
+from locum.spreadsheet import numbers
+
+MOST_NODES = 5000
+
+
+def channel_values(
+    source: Any, outputs: Any, conventions: Conventions, strict: bool = True
+) -> tuple[list[Channel], str, list[str], Iterator[tuple[ndarray, Any]]]:
+    """The channels in natural order, their system of units, the other columns, and blocks of values with times."""
+    tables = wide_tables(source, outputs, conventions)
+    first = next(tables)
+    place = first.attrs.get("source", "The table")
+    found = {name: channel for name in first.columns if (channel := channel_of(name))}
+    if not found:
+        raise LocumError(
+            f"{place} has no columns such as x_1 and y_1, or vm_1, va_1, p_1 and q_1; it has {listed(first.columns)}. "
+            "Rename them, or give a column map."
+        )
+    quantities = {channel.quantity for channel in found.values()}
+    if {"x", "y"} <= quantities and {"vm", "p"} <= quantities:
+        raise LocumError(f"{place} has both x and y columns and a grid's columns. Keep one kind.")
+    kind = LINEAR if {"x", "y"} <= quantities or quantities <= {"x", "y"} else PHASOR
+    names = [name for name, channel in found.items() if channel.quantity in kind]
+    names.sort(key=lambda name: (kind.index(found[name].quantity), natural_order(found[name].node)))
+    spelling: dict[str, str] = {}
+    channels = [
+        Channel(c.quantity, spelling.setdefault(c.node.casefold(), c.node), c.unit)
+        for c in map(found.__getitem__, names)
+    ]
+    if len(spelling) > MOST_NODES:
+        raise LocumError(f"{place} has {len(spelling):,} nodes, and the limit is {MOST_NODES:,}. Split the network.")
+    if (twins := pd.Index(map(str, channels)).duplicated(keep=False)).any():
+        raise LocumError(f"{place}: the columns {listed(np.array(names)[twins])} name the same channel. Keep one.")
+    channels = conventions.with_units(channels, strict)
+    factors, system = conventions.factors(channels)
+
+    def values(table: pd.DataFrame) -> ndarray:
+        if all(dtype.kind in "fiu" for dtype in table.dtypes[names]):
+            block = table[names].to_numpy(float, na_value=np.nan) * factors
+            block[np.isinf(block)] = np.nan
+            return block
+        return np.column_stack([numbers(table, name, gaps=True) for name in names]) * factors
+
+    times = moments_in_time(first)
+    others = [
+        str(n) for n in first.columns.difference(names, sort=False) if not conventions.recognises(n) or n in found
+    ]
+    timed = times is not None
+    return (
+        channels,
+        system,
+        others,
+        ((values(t), moments_in_time(t) if timed else None) for t in chain([first], tables)),
+    )
+
+
+def read_measurements(source: Any, outputs: Any = None, conventions: Conventions | None = None) -> Measurements:
+    channels, system, others, blocks = channel_values(source, outputs, conventions or Conventions())
+    phasors = channels[0].quantity in PHASOR
+    if absent := [q for q in (PHASOR if phasors else LINEAR) if q not in {channel.quantity for channel in channels}]:
+        needs = "a voltage's size and angle, and both powers" if phasors else "inputs x and outputs y"
+        raise LocumError(f"The measurements have no {listed(f'{q}_' for q in absent)} columns. locum needs {needs}.")
+    notes = [f"These columns are not used: {listed(others)}."] if others else []
+    spool = _in_order(blocks, notes)
+    pa.default_memory_pool().release_unused()  # a wide file leaves gigabytes there
+    quantity = np.array([channel.quantity for channel in channels])
+    faults = find_faults(spool, quantity == "vm", np.isin(quantity, ("p", "q")))
+    kept = working_channels(channels, faults, notes)
+    used = faults.complete(kept)
+    note_rows(channels, faults, kept, used, notes)
+
+    columns = {q: kept[quantity[kept] == q] for q in (PHASOR if phasors else LINEAR)}
+    inputs, targets = ([channels[k].node for k in columns[q]] for q in (("vm", "p") if phasors else LINEAR))
+    if not inputs or not targets:
+        raise LocumError(f"No working {'output' if inputs else 'input'} is left. {' '.join(notes)} Check the meters.")
+    units = {"system": system} if phasors else {str(channels[k]): channels[k].unit for k in kept if channels[k].unit}
+    return Measurements(inputs, targets, phasors, units, len(spool), notes, spool, columns, used)
+
+
+def _in_order(blocks: Iterator[tuple[ndarray, Any]], notes: list[str]) -> Spool:
+    spool, times = Spool(), []
+    for values, moments in blocks:
+        if len(values):
+            spool.append(values)
+            times.append(moments)
+    if not len(spool):
+        raise LocumError("The measurements have no rows. Give one for each moment.")
+    if times[0] is None or 8 * spool.width * len(spool) > MEMORY_BYTES:
+        return spool
+    order = chronological(pd.concat(times, ignore_index=True))
+    if order is None:
+        notes.append("Not every time could be read, so the rows keep their order.")
+    if order is None or (np.diff(order) > 0).all():
+        return spool
+    ((_, values),), ordered = spool.blocks(len(spool)), Spool()
+    ordered.append(values[order])
+    return ordered

@@ -1,0 +1,68 @@
+"""Cleaned measurements, as the estimators read them."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+from numpy import ndarray
+
+from locum.identify.measurements.spool import Spool
+
+SAMPLE_CELLS = 1 << 22
+
+
+@dataclass
+class Measurements:
+    """Inputs x and outputs y. For a grid they are voltage phasors and injected currents."""
+
+    inputs: list[str]  # nodes
+    outputs: list[str]
+    phasors: bool
+    units: dict[str, str]  # of each x and y column; for a grid, {"system": "pu" or "SI"}
+    rows_read: int
+    notes: list[str]
+    _spool: Spool = field(repr=False)
+    _columns: dict[str, ndarray] = field(repr=False)  # of the spool, by quantity
+    _used: ndarray = field(repr=False)  # (rows read,) bool
+
+    @property
+    def rows(self) -> int:
+        return int(self._used.sum())
+
+    @cached_property
+    def own_input(self) -> ndarray:
+        """For each output, the input at the same node, or -1."""
+        position = {node: k for k, node in enumerate(self.inputs)}
+        return np.array([position.get(node, -1) for node in self.outputs], int)
+
+    def blocks(self) -> Iterator[tuple[ndarray, ndarray]]:
+        for rows, block in self._spool.blocks():
+            if not (used := self._used[rows]).any():
+                continue
+            block = block if used.all() else block[used]
+            part = {quantity: block.take(columns, axis=1) for quantity, columns in self._columns.items()}
+            if self.phasors:
+                voltage = part["vm"] * np.exp(1j * part["va"])
+                yield voltage, ((part["p"] + 1j * part["q"]) / voltage.take(self.own_input, axis=1)).conj()
+            else:
+                yield part["x"], part["y"]
+
+    @cached_property
+    def sample(self) -> tuple[ndarray, ndarray]:
+        """The first rows, enough for tests of the data's character. Of most files, that is all."""
+        return self.first(max(2 * len(self.inputs) + 100, min(50_000, SAMPLE_CELLS // len(self.inputs))))
+
+    @cached_property
+    def means(self) -> list[ndarray]:
+        """Of x, and of y."""
+        totals = np.sum([np.hstack([x.sum(axis=0), y.sum(axis=0)]) for x, y in self.blocks()], axis=0)
+        return np.split(totals / self.rows, [len(self.inputs)])
+
+    def first(self, rows: int) -> tuple[ndarray, ndarray]:
+        taken = []
+        for x, y in self.blocks():
+            taken.append((x[:rows], y[:rows]))
+            if (rows := rows - len(x)) <= 0:
+                break
+        return np.concatenate([x for x, _ in taken]), np.concatenate([y for _, y in taken])

@@ -1,0 +1,106 @@
+"""New loads and generators on a recovered feeder."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+from numpy import ndarray
+
+from locum.errors import LocumError, unknown
+from locum.identify.measurements.columns import node_name
+from locum.report.page import render
+
+if TYPE_CHECKING:
+    from locum.identify.result import Identification
+
+MOST_SHOWN = 12  # rows of each table
+DOUBTFUL = 0.2  # a standard error above this share of the change
+
+
+@dataclass(frozen=True, repr=False)
+class WhatIf:
+    """A feeder before and after a change. It prints, and shows in a notebook, as its largest changes.
+
+    Attributes:
+        buses: For each metered bus, the voltage `before` and `after`, in `voltage_unit`, the `change_percent`, and
+            the `std_error_percent` that the lines' own errors give that change.
+        lines: For each line, the apparent power `before_mva` and `after_mva`, and if the voltage in kV is known,
+            the current `before_a` and `after_a`.
+        voltage_unit: `kV` or `pu`.
+    """
+
+    buses: pd.DataFrame
+    lines: pd.DataFrame
+    voltage_unit: str
+
+    @property
+    def headline(self) -> str:
+        """The largest change in voltage, in a sentence."""
+        bus = self.buses.loc[self.buses["change_percent"].abs().idxmax()]
+        change, error = bus["change_percent"], bus["std_error_percent"]
+        return (
+            f"The voltage changes most at bus {bus['bus']}: from {bus['before']:.5g} to {bus['after']:.5g} "
+            f"{self.voltage_unit}, by {change:+.3g}%{f' ± {error:.2g}%' * bool(error > 0)}."
+            + " The measurements are too noisy to rely on this."
+            * bool(error > DOUBTFUL * abs(change))
+        )
+
+    def __repr__(self) -> str:
+        tables = (table.to_string(index=False, float_format="{:.5g}".format) for table in self._largest())
+        return "\n\n".join([self.headline, *tables])
+
+    def _repr_html_(self) -> str:
+        template = Path(__file__).parent / "templates" / "what_if_cell.html"
+        return render(template, headline=self.headline, tables=self._largest(), most=MOST_SHOWN)
+
+    def _largest(self) -> list[pd.DataFrame]:
+        changes = self.buses["change_percent"], self.lines["after_mva"] - self.lines["before_mva"]
+        return [
+            table.loc[change.abs().nlargest(MOST_SHOWN).index]
+            for table, change in zip((self.buses, self.lines), changes, strict=True)
+        ]
+
+
+def what_if(
+    result: "Identification", load: Mapping[Any, complex], generation: Mapping[Any, complex], scale: float
+) -> WhatIf:
+    wiring, count = result.wiring, len(result.inputs)
+    if not 0 <= scale < np.inf:
+        raise LocumError(f"The scale of the loads is {scale}. Give 0 or more, such as 1.5 for half as much again.")
+    added = _by_bus(result, load) - _by_bus(result, generation)
+    grid = result.grid()
+    demand = np.tile(scale * (grid.base["load_p"] + 1j * grid.base["load_q"]), (2, 1))
+    demand[1, : count - 1] += np.delete(added, wiring.substation)
+    flow = grid.solve(load_p=demand.real, load_q=demand.imag)
+    if not flow.converged.all():
+        raise LocumError(
+            f"The feeder has no steady state {'with this change' if flow.converged[0] else 'at this scale'}. "
+            f"Powers are in MW, and its mean supply is {grid.base['prod_p'][0]:.3g} MW. Try less."
+        )
+    in_kv = result.units["system"] == "SI" or result.conventions.base_kv is not None
+    before, after = flow["vm_pu"][:, :count] * grid.network.buses.kv[0]
+    # The error of the path that two buses share is taken as the geometric mean of those of their own paths.
+    root = np.sqrt(wiring.path_error) if wiring.path_error is not None else np.full(count, np.nan)
+    error = root * (root @ abs(added / result.mw_per_unit / wiring.voltage)) / abs(wiring.voltage) / np.sqrt(2)
+    buses = {"bus": result.inputs, "before": before, "after": after}
+    buses |= {"change_percent": 100 * (after / before - 1), "std_error_percent": 100 * error}
+    lines = result.lines[["from_bus", "to_bus"]].copy()
+    lines[["before_mva", "after_mva"]] = np.hypot(flow["p_or"], flow["q_or"]).T
+    if in_kv:
+        lines[["before_a", "after_a"]] = flow["a_or"].T
+    return WhatIf(pd.DataFrame(buses), lines, "kV" if in_kv else "pu")
+
+
+def _by_bus(result: "Identification", powers: Mapping[Any, complex]) -> ndarray:
+    place = {name.casefold(): k for k, name in enumerate(result.inputs)}
+    total = np.zeros(len(place), complex)
+    for bus, power in powers.items():
+        if (name := node_name(bus).casefold()) not in place:
+            raise unknown("metered bus", node_name(bus), result.inputs)
+        if not isinstance(power, int | float | complex | np.number) or not np.isfinite(power):
+            raise LocumError(f"The power at bus {bus} is {power!r}. Give MW, such as 0.5, or with Mvar 0.5+0.1j.")
+        total[place[name]] += power
+    return total
