@@ -4,6 +4,7 @@ Terms such as x² and cos x are nearly alike on a short range. A hidden input wi
 residual with sharp edges, and fitting those edges (minimax) tells such terms apart where least squares cannot.
 """
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -124,7 +125,7 @@ class _Search:
 
     def _score(self, squares: float, terms: Terms) -> float:
         absent = self.known and self.known.difference(*(self.library.terms[k].inputs for k in terms))
-        likelihood = self.rows * np.log(2 * np.pi * np.e * max(squares, 1e-22))
+        likelihood = self.rows * np.log(2 * np.pi * math.e * max(squares, 1e-22))
         return likelihood + self.price * len(terms) + 100 * self.rows * len(absent)
 
     def _fitted(self, terms: Terms) -> Candidate:
@@ -183,7 +184,7 @@ def _by_edges(candidates: list[Candidate], z: ndarray, y: ndarray, search: _Sear
     fits.sort(key=lambda fit: fit.score)
     edges = np.sort(y - z[:, fits[0].terms] @ fits[0].values)
     sharp = max(edges[EDGE] - edges[0], edges[-1] - edges[-1 - EDGE]) < 5 * EDGE / len(y) * np.ptp(edges)
-    gaussian = len(y) * np.log(2 * np.pi * np.e * residual.var()) + search.price * len(first.terms)
+    gaussian = len(y) * np.log(2 * np.pi * math.e * residual.var()) + search.price * len(first.terms)
     return [fit for fit in fits if fit.score < fits[0].score + RIVAL] if sharp and fits[0].score < gaussian else []
 
 

@@ -89,7 +89,7 @@ class RollingWheel:
         return f"<RollingWheel with {settings} on {self.mesh!r}>"
 
     def solve(self, time: Any) -> Solution:
-        """Roll the tyre. There is one row for each `time`. With `incremental`, they are the steps of one journey and must rise."""
+        """One row for each `time`. With `incremental`, they are the steps of one journey and must rise."""
         time, mesh = parameters.column("time", time), self.mesh
         if self.incremental and (late := np.flatnonzero(np.diff(time) <= 0)).size:
             raise LocumError(
