@@ -3,9 +3,10 @@ import pandas as pd
 import pytest
 
 from locum import LocumError, spreadsheet
-from locum.identify import identify
+from locum.identify import identify, load
 from locum.identify.algebra import ntve
 from locum.identify.measurements import read_measurements, spool
+from locum.identify.measurements.columns import Channel, channel_of, read_column_map
 
 
 def timed(table, spelling="%Y-%m-%d %H:%M"):
@@ -42,6 +43,15 @@ SAVED = {
     "american.csv": lambda table, path: timed(table, "%m/%d/%Y %I:%M %p")[::-1].to_csv(path, index=False),
     "words.csv": lambda table, path: table.rename(columns=in_words).to_csv(path),
     "letters.csv": lambda table, path: table.rename(columns=lambda c: c.replace("vm_", "U")).to_csv(path),
+    "totals.csv": lambda table, path: pd.concat(
+        [timed(table)[::-1], table.agg(["sum", "mean"]).assign(Time=["Total", "Average"])]
+    ).to_csv(path, index=False),
+    "midnights.csv": lambda table, path: path.write_text(
+        timed(table, "%d.%m.%Y %H:%M")[::-1].to_csv(index=False).replace(" 00:00", "")
+    ),
+    "cases.csv": lambda table, path: path.write_text(
+        by_reading(table).drop(columns="channel").to_csv(index=False).replace(",vm,", ",VM,", 700)
+    ),
     "doubled.csv": lambda table, path: pd.concat([table, table[:200]]).to_csv(path, index=False),
     "table.parquet": lambda table, path: timed(table).set_index("Time").to_parquet(path),
     "book.xlsx": lambda table, path: table.to_excel(path, startrow=2, startcol=1, index=False),
@@ -78,6 +88,31 @@ def test_a_column_map_names_the_channels(damper_table, tmp_path):
     for columns in (tmp_path / "map.csv", {their: our for our, their in theirs.items()}):
         result = identify(damper_table.rename(columns=theirs), columns=columns)
         assert result.coefficients.equals(identify(damper_table).coefficients)
+
+
+def test_a_column_map_may_have_ours_first_and_remarks(tmp_path):
+    (tmp_path / "map.csv").write_text("Channel in locum,Tag,Remark\nvm_3 [kV],U Mill Rd,new\ntime,Zeit,\n")
+    assert read_column_map(tmp_path / "map.csv") == {"U Mill Rd": "vm_3 [kV]", "Zeit": "time"}
+
+
+def test_angles_that_drift_with_the_frequency_give_the_same_feeder(feeder, feeder_result, tmp_path):
+    drift = np.exp(1j * np.random.default_rng(0).normal(0, 0.5, (len(feeder.x), 1)).cumsum(axis=0))
+    result = load(identify(feeder.x * drift, feeder.y * drift).save(tmp_path))
+
+    np.testing.assert_allclose(result.matrix, feeder_result.matrix, rtol=0.02)
+    np.testing.assert_allclose(result.what_if().buses["before"], feeder_result.what_if().buses["before"], rtol=1e-4)
+    np.testing.assert_allclose(result.predict(feeder.x * drift), feeder_result.predict(feeder.x) * drift, atol=0.01)
+
+
+def test_meters_that_share_no_time_are_named(feeder_table):
+    long = by_reading(feeder_table[:100]).drop(columns="channel")
+    with pytest.raises(LocumError, match="Round the times"):
+        identify(long.assign(Time=long["Time"] + ":" + long["Bus"].str.zfill(2)))
+
+
+@pytest.mark.parametrize("name", ["p_3 [kW]", "P3 (kW)", "p_kW_3", "p_3_kW", "3 P kW", "P [kW] 3", "3.active_power_kW"])
+def test_a_header_gives_its_quantity_node_and_unit(name):
+    assert channel_of(name) == Channel("p", "3", "kW")
 
 
 def test_stated_units_give_the_same_feeder(feeder_table, feeder_result):

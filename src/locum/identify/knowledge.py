@@ -13,7 +13,17 @@ from locum.identify.measurements.columns import find, node_name
 from locum.spreadsheet import read_table, where
 
 Edge = tuple[Any, Any]
-SIGNS = {"+": 1, "+1": 1, "1": 1, "positive": 1, "-": -1, "-1": -1, "negative": -1}
+SIGNS = {
+    "+": 1,
+    "+1": 1,
+    "1": 1,
+    "positive": 1,
+    "-": -1,
+    "\N{MINUS SIGN}": -1,
+    "\N{EN DASH}": -1,
+    "-1": -1,
+    "negative": -1,
+}
 
 
 @dataclass(frozen=True)
@@ -83,6 +93,8 @@ def read_edges(path: str | PathLike[str]) -> dict[str, Any]:
     edges: dict[str, Any] = {"known": [], "forbidden": [], "signs": {}}
     for label, row in table.iterrows():
         edge, state, direction = (row[origin], row[end]), (row.get(status) or "").lower(), row.get(sign)
+        if None in edge:
+            raise LocumError(f"{where(table, label)}: an edge needs both of its nodes. Fill them in.")
         if state not in ("", "known", "forbidden") or (direction and str(direction).lower() not in SIGNS):
             raise LocumError(f"{where(table, label)}: a status is 'known' or 'forbidden', and a sign is + or -.")
         if state:

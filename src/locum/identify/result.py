@@ -52,6 +52,7 @@ class Identification:
     estimate: Estimate
     mean_terms: ndarray
     mean_outputs: ndarray
+    reference: int | None = None  # the input that drifting angles were measured from
 
     def __repr__(self) -> str:
         return f"<Identification by {self.method}: {self.tally()}>"
@@ -156,13 +157,15 @@ class Identification:
             raise LocumError(
                 f"x must be numbers shaped (rows, {len(self.inputs)}), not {states.shape}. Follow `inputs`."
             )
-        terms = self.library(np.atleast_2d(states).astype(np.result_type(states, self.matrix)))
+        rows = np.atleast_2d(states).astype(np.result_type(states, self.matrix))
+        drift = 1 if self.reference is None else np.exp(1j * np.angle(rows[:, [self.reference]]))
+        terms = self.library(rows / drift)
         if (perceptron := self.estimate.perceptron) is not None:
             y = unstacked(perceptron(stacked(terms))) if self.is_grid else perceptron(terms)
         else:
             slopes = self.matrix if self.estimate.predictor is None else self.estimate.predictor
             y = self.mean_outputs + (terms - self.mean_terms) @ slopes.T
-        return y if states.ndim == 2 else y[0]
+        return (y * drift).reshape(*states.shape[:-1], -1)
 
     def _states(self, source: Any) -> ndarray:
         channels, system, _, blocks = channel_values(source, None, self.conventions, strict=False)

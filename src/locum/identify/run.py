@@ -107,6 +107,7 @@ def identify(
         estimate=estimate,
         mean_terms=mean_terms,
         mean_outputs=mean_outputs,
+        reference=data.reference,
     )
     if out is not None:
         result.save(out)

@@ -42,7 +42,7 @@ def save(result: Identification, folder: PathLike) -> Path:
         writers["lines.csv"] = lambda path: write_csv(path, result.lines)
         writers["feeder.m"] = lambda path: write_matpower(result.network(), path)
     content = {name: getattr(result, name) for name in _PLAIN}
-    content |= {"conventions": asdict(result.conventions), "notes": result.notes}
+    content |= {"conventions": asdict(result.conventions), "notes": result.notes, "reference": result.reference}
     content["findings"] = [asdict(finding) for finding in result.findings]
     with claim(folder, KIND, RECORD) as out:
         earlier = read_record(out / RECORD, KIND, FORMAT, ("files",))["files"] if (out / RECORD).exists() else []
@@ -93,6 +93,7 @@ def load(folder: PathLike) -> Identification:
             estimate=estimate,
             mean_terms=arrays["mean_terms"],
             mean_outputs=arrays["mean_outputs"],
+            reference=record.get("reference"),
         )
         if result.matrix.shape != (len(result.outputs), len(result.library.terms)):
             raise ValueError("the arrays belong to other nodes")

@@ -2,6 +2,7 @@
 
 import math
 import re
+import unicodedata
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from os import PathLike
@@ -10,7 +11,7 @@ from locum.errors import LocumError, listed, unknown
 from locum.spreadsheet import read_table
 
 LINEAR, PHASOR = ("x", "y"), ("vm", "va", "p", "q")
-TIME = ("time", "timestamp", "datetime", "date", "t", "step", "sample", "hour")
+TIME = ("time", "timestamp", "time_stamp", "datetime", "date_time", "date/time", "date", "t", "step", "sample", "hour")
 NODE = ("node", "bus", "meter", "sensor", "node_id", "bus_id", "meter_id")
 QUANTITY = ("quantity", "variable", "channel", "signal", "measurement", "column", "name")
 
@@ -29,6 +30,8 @@ UNITS: dict[str, Mapping[str, float | None]] = {
 }
 
 _BRACKETS = re.compile(r"(.*?)\s*(?:\[([^\]]*)\]|\(([^)]*)\))$")
+_GRID_UNITS = "|".join({unit for units in UNITS.values() for unit in units})
+_UNIT_INSIDE = re.compile(rf"( ?[\[(](?:{_GRID_UNITS})[\])])(.+)$", re.IGNORECASE)  # as a header of two rows leaves it
 _ALIASES = dict.fromkeys(("v", "u", "voltage", "voltage_magnitude"), "vm") | {
     "active_power": "p",
     "reactive_power": "q",
@@ -36,7 +39,11 @@ _ALIASES = dict.fromkeys(("v", "u", "voltage", "voltage_magnitude"), "vm") | {
 _ALIASES |= dict.fromkeys(("angle", "theta", "voltage_angle", "phase_angle"), "va")
 _OF_GRID = "|".join(name.replace("_", "[_ ]") for name in sorted([*PHASOR, *_ALIASES], key=len, reverse=True))
 _CHANNEL = re.compile(rf"(?P<quantity>x|y|{_OF_GRID})(?:[_ .-]+|(?=\d+$))(?P<node>.+)$", re.IGNORECASE)
-_NODE_FIRST = re.compile(rf"(?P<node>.+?)[_ .:/-]+(?P<quantity>{_OF_GRID})(?:_(?P<unit>[a-z]+))?$", re.IGNORECASE)
+_KEYWORDS = "|".join((*LINEAR, *PHASOR, *TIME, *NODE, *QUANTITY, "value", "unit"))
+_OURS = re.compile(rf"(?:{_KEYWORDS})(?:_|\d|\s*[\[(]|$)", re.IGNORECASE)
+_NODE_FIRST = re.compile(
+    rf"(?P<node>.+?)[_ .:/-]+(?P<quantity>{_OF_GRID})(?:[_ ](?P<unit>{_GRID_UNITS}))?$", re.IGNORECASE
+)
 
 
 @dataclass(frozen=True)
@@ -59,7 +66,7 @@ def natural_order(name: str) -> list[tuple[int, str]]:
 
 
 def split_unit(name: str) -> tuple[str, str]:
-    match = _BRACKETS.match(name.strip())
+    match = _BRACKETS.match(_UNIT_INSIDE.sub(r"\2\1", name.strip()))
     return (match[1], (match[2] or match[3] or "").strip()) if match else (name.strip(), "")
 
 
@@ -163,20 +170,23 @@ class Conventions:
 
 
 def read_column_map(path: str | PathLike[str]) -> dict[str, str]:
-    """Two columns: the table's names, then ours. A header is optional."""
+    """A column of the table's names and one of ours, in either order. A header and remarks are optional."""
     table = read_table(path, text=True)
-    if table.shape[1] != 2:
+    columns = [[name, *table[name]] for name in table.columns]
+    ours = [[bool(cell and _OURS.match(cell)) for cell in cells] for cells in columns]
+    best = max(reversed(range(len(columns))), key=lambda k: sum(ours[k]))
+    if len(columns) < 2 or not any(ours[best]):
         raise LocumError(f"{path} must have two columns: a name in the measurements, and one such as vm_3 or x_3.")
-    pairs = [tuple(table.columns), *table.dropna().itertuples(index=False)]
-    return dict(pairs if channel_of(pairs[0][1]) or Conventions().recognises(pairs[0][1]) else pairs[1:])
+    pairs = zip(columns[0 if best else 1], columns[best], strict=True)
+    return {theirs: own for theirs, own in list(pairs)[not ours[best][0] :] if theirs and own}
 
 
 def _plain(name: object) -> str:
-    return " ".join(str(name).split()).casefold()
+    return " ".join(unicodedata.normalize("NFKC", str(name)).split()).casefold()
 
 
 def _factor(channel: Channel) -> float | None:
-    unit = channel.unit.lower().replace(".", "") or ("deg" if channel.quantity == "va" else "pu")
+    unit = re.sub(r"[. ]", "", channel.unit.lower()) or ("deg" if channel.quantity == "va" else "pu")
     if unit not in UNITS[channel.quantity]:
         raise unknown(f"unit of {channel}", channel.unit, UNITS[channel.quantity])
     return UNITS[channel.quantity][unit]

@@ -24,9 +24,13 @@ from locum.identify.measurements.columns import (
 )
 from locum.spreadsheet import BLOCK_CELLS, numbers, read_blocks, where
 
+SUMMARY_ROWS = 20
+MOST_SPARSITY = 4  # cells of the wide table for each reading
+MOST_MIXED_TIMES = 100_000  # times in several spellings are read one by one
+
 
 def wide_tables(source: Any, outputs: Any, conventions: Conventions) -> Iterator[pd.DataFrame]:
-    blocks = _renamed(_blocks(source, outputs, conventions), conventions)
+    blocks = map(_without_summaries, _renamed(_blocks(source, outputs, conventions), conventions))
     first = next(blocks)
     names = list(first.columns)
     by_reading = find(names, ["value"]) and find(names, NODE + QUANTITY)
@@ -47,11 +51,13 @@ def moments_in_time(table: pd.DataFrame) -> pd.Series | None:
 def chronological(times: pd.Series) -> ndarray | None:
     """The order of the rows, if every time can be read. Of day-first and month-first, the tighter reading wins."""
     readings = [times] if times.dtype.kind in "fiumM" else [pd.to_numeric(times, errors="coerce")]
-    if readings[0].hasnans:
-        with warnings.catch_warnings(action="ignore"):
-            iso = pd.to_datetime(times, errors="coerce", utc=True, format="ISO8601")
-            others = (pd.to_datetime(times, errors="coerce", utc=True, dayfirst=first) for first in (False, True))
-            readings = list(others) if iso.hasnans else [iso]
+    for spelling in "ISO8601", None, "mixed":  # a spreadsheet leaves the hour off at midnight
+        if all(reading.hasnans for reading in readings) and (spelling != "mixed" or len(times) <= MOST_MIXED_TIMES):
+            with warnings.catch_warnings(action="ignore"):
+                readings = [
+                    pd.to_datetime(times, errors="coerce", utc=True, format=spelling, dayfirst=first)
+                    for first in ((False,) if spelling == "ISO8601" else (False, True))
+                ]
     if not (readings := [reading for reading in readings if not reading.hasnans]):
         return None
     return min(readings, key=lambda reading: reading.max() - reading.min()).argsort(kind="stable").to_numpy()
@@ -70,6 +76,8 @@ def _blocks(source: Any, outputs: Any, conventions: Conventions) -> Iterator[pd.
         frame = pd.DataFrame(source, copy=False)
     except ValueError as error:
         raise LocumError(f"The measurements are no table: {error}. Give columns of equal length.") from error
+    if frame.columns.nlevels > 1:
+        frame = frame.set_axis([" ".join(map(str, levels)).strip() for levels in frame.columns], axis=1)
     timed = isinstance(frame.index, pd.DatetimeIndex) and not frame.index.name and not find(map(str, frame), TIME)
     if timed or any(frame.index.names):
         frame = frame.reset_index(names="time" if timed else None, allow_duplicates=True)
@@ -119,6 +127,15 @@ def _renamed(blocks: Iterable[pd.DataFrame], conventions: Conventions) -> Iterat
         yield block.set_axis(names, axis=1, copy=False)
 
 
+def _without_summaries(table: pd.DataFrame) -> pd.DataFrame:
+    """Rows such as `Total` and `Average` end a sheet, and have a word where the others have a time."""
+    if (time := find(table.columns, TIME)) is None or table[time].dtype.kind != "O":
+        return table
+    tail = table[time].iloc[-SUMMARY_ROWS - 1 :]
+    timed = np.flatnonzero(tail.isna() | tail.astype(str).str.contains(r"\d"))
+    return table.iloc[: len(table) - len(tail) + timed[-1] + 1] if len(timed) else table
+
+
 def _pivoted(table: pd.DataFrame, conventions: Conventions) -> pd.DataFrame:
     """From one row for each node and moment, or for each reading."""
     node, quantity, value, unit = (find(table.columns, c) for c in (NODE, QUANTITY, ["value"], ["unit", "units"]))
@@ -132,24 +149,32 @@ def _pivoted(table: pd.DataFrame, conventions: Conventions) -> pd.DataFrame:
     moment = np.zeros(len(table), np.int64) if times is None else pd.factorize(times)[0]
     readings = {name: numbers(table, name, gaps=True) for name in ([value] if value else filter(quantity_of, table))}
     groups = table.groupby(keys, sort=False, dropna=False, observed=True).ngroup().to_numpy()
+    labels = table[keys].iloc[np.unique(groups, return_index=True)[1]].to_dict("records")
+
+    def channel_name(label: dict[str, Any], column: str) -> str:
+        (what,) = conventions.renamed([label.get(quantity or "", column)])
+        kind, own_unit = quantity_of(what) or split_unit(what)
+        own_unit = own_unit or (label[unit] if unit and isinstance(label.get(unit), str) else "")
+        return f"{kind}_{node_name(label[node])} [{own_unit}]" if node else f"{kind} [{own_unit}]"
+
+    spelled = np.array([[channel_name(label, column) for label in labels] for column in readings])
+    _, distinct, alike = np.unique(np.strings.lower(spelled[0]), return_index=True, return_inverse=True)
+    names, groups = spelled[:, distinct].ravel().tolist(), alike[groups]
+    if not any(map(channel_of, names)):
+        raise LocumError(f"None of the quantities {listed(names)} is x, y, vm, va, p or q. Give a column map.")
     # A time may come twice, as when clocks go back. Without times, each node's readings count up from its first.
     repeat = pd.Series(moment).groupby([moment, groups]).cumcount().to_numpy()
     if times is None and len(set(np.bincount(groups).tolist())) > 1:
         raise LocumError("The nodes have unequal numbers of rows, and nothing aligns them. Add a 'time' column.")
     _, firsts, row = np.unique(moment * (repeat.max() + 1) + repeat, return_index=True, return_inverse=True)
-    labels = table[keys].iloc[np.unique(groups, return_index=True)[1]].to_dict("records")
-
-    wide = np.full((len(firsts), len(readings), len(labels)), np.nan)
-    names = []
-    for k, (name, values) in enumerate(readings.items()):
+    if len(firsts) * len(distinct) > MOST_SPARSITY * len(table) + 1000:
+        raise LocumError(
+            f"The meters share almost none of their times, such as {times.iloc[0] if times is not None else 0}. "
+            "Round the times to the interval of the readings, so that each moment has one from every meter."
+        )
+    wide = np.full((len(firsts), len(readings), len(distinct)), np.nan)
+    for k, values in enumerate(readings.values()):
         wide[row, k, groups] = values
-        for label in labels:
-            (what,) = conventions.renamed([label.get(quantity, name)])
-            kind, own_unit = quantity_of(what) or split_unit(what)
-            own_unit = own_unit or (label[unit] if isinstance(label.get(unit), str) else "")
-            names.append(f"{kind}_{node_name(label[node])} [{own_unit}]" if node else f"{kind} [{own_unit}]")
-    if not any(map(channel_of, names)):
-        raise LocumError(f"None of the quantities {listed(names)} is x, y, vm, va, p or q. Give a column map.")
     result = pd.DataFrame(wide.reshape(len(firsts), -1), columns=names, copy=False)
     result.attrs = table.attrs
     return result if times is None else result.assign(time=times.to_numpy()[firsts])

@@ -92,7 +92,7 @@ def read_measurements(source: Any, outputs: Any = None, conventions: Conventions
     if not inputs or not targets:
         raise LocumError(f"No working {'output' if inputs else 'input'} is left. {' '.join(notes)} Check the meters.")
     units = {"system": system} if phasors else {str(channels[k]): channels[k].unit for k in kept if channels[k].unit}
-    return Measurements(inputs, targets, phasors, units, len(spool), notes, spool, columns, used)
+    return Measurements(inputs, targets, phasors, units, len(spool), notes, spool, columns, used).steadied()
 
 
 def _in_order(blocks: Iterator[tuple[ndarray, Any]], notes: list[str]) -> Spool:

@@ -1,7 +1,7 @@
 """Cleaned measurements, as the estimators read them."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -10,6 +10,7 @@ from numpy import ndarray
 from locum.identify.measurements.spool import Spool
 
 SAMPLE_CELLS = 1 << 22
+STEADY = 0.99  # the size of a unit phasor's mean, if its angle strays by about 8 degrees
 
 
 @dataclass
@@ -25,6 +26,7 @@ class Measurements:
     _spool: Spool = field(repr=False)
     _columns: dict[str, ndarray] = field(repr=False)  # of the spool, by quantity
     _used: ndarray = field(repr=False)  # (rows read,) bool
+    reference: int | None = None  # the input that angles are measured from, if not as they were read
 
     @property
     def rows(self) -> int:
@@ -43,7 +45,9 @@ class Measurements:
             block = block if used.all() else block[used]
             part = {quantity: block.take(columns, axis=1) for quantity, columns in self._columns.items()}
             if self.phasors:
-                voltage = part["vm"] * np.exp(1j * part["va"])
+                voltage = part["vm"] * np.exp(
+                    1j * (part["va"] - (0 if self.reference is None else part["va"][:, [self.reference]]))
+                )
                 yield voltage, ((part["p"] + 1j * part["q"]) / voltage.take(self.own_input, axis=1)).conj()
             else:
                 yield part["x"], part["y"]
@@ -58,6 +62,21 @@ class Measurements:
         """Of x, and of y."""
         totals = np.sum([np.hstack([x.sum(axis=0), y.sum(axis=0)]) for x, y in self.blocks()], axis=0)
         return np.split(totals / self.rows, [len(self.inputs)])
+
+    def steadied(self) -> "Measurements":
+        """A phasor meter's angles all drift with the frequency. Then they are taken from the busiest bus's."""
+        if not (self.phasors and self.rows):
+            return self
+        voltage, current = self.sample
+        source = int(self.own_input[np.mean(abs(current) ** 2, axis=0).argmax()])
+        turn = voltage / abs(voltage)
+        if (
+            abs(turn[:, source].mean()) > STEADY
+            or abs(np.mean(turn * turn[:, [source]].conj(), axis=0)).mean() < STEADY
+        ):
+            return self
+        note = f"The angles drift together, so they are measured from that of bus {self.inputs[source]}."
+        return replace(self, reference=source, notes=[*self.notes, note])
 
     def first(self, rows: int) -> tuple[ndarray, ndarray]:
         taken = []
