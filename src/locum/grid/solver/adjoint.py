@@ -5,6 +5,7 @@ from numpy import ndarray
 from locum.compiled import merged, step
 from locum.grid.solver.block import Block, Columns, Injections, Results, Seats
 from locum.grid.solver.circuit import Circuit
+from locum.grid.solver.crew import meet, mine
 from locum.grid.solver.elimination import substitute_transposed
 from locum.grid.solver.lanes import load, pair, store, where
 from locum.grid.solver.newton import factorise, mismatch, round_voltages
@@ -19,7 +20,7 @@ def write_for_gradients(circuit: Circuit, block: Block, given: Injections, out: 
     first, second = block.columns[0], block.columns[1]
     if wants(out, NODE_STATE, 4):
         _write_nodes(nodes.magnitude, nodes.angle, seats, block.columns, out, NODE_STATE)
-        for node in range(count):
+        for node in mine(count):
             store(first, node, load(nodes.free_p, node))
             store(second, node, load(nodes.free_q, node))
         _write_nodes(first, second, seats, block.columns, out, NODE_STATE + 2)
@@ -29,10 +30,11 @@ def write_for_gradients(circuit: Circuit, block: Block, given: Injections, out: 
         factorise(jacobian, block.patches, block.pattern, nodes)
         read_rows(given.by_angle, count, seats.row, first)
         read_rows(given.by_magnitude, count, seats.row, second)
-        for node in range(count):
+        for node in mine(count):
             store(jacobian.x, node, pair(load(first, node), load(second, node)))
+        meet()
         substitute_transposed(block.pattern, jacobian.factors, jacobian.x)
-        for node in range(count):
+        for node in mine(count):
             store(first, node, load(jacobian.x, node).real)
             store(second, node, load(jacobian.x, node).imag)
         _write_nodes(first, second, seats, block.columns, out, ADJOINT)
@@ -41,6 +43,6 @@ def write_for_gradients(circuit: Circuit, block: Block, given: Injections, out: 
 @step
 def _write_nodes(first: ndarray, second: ndarray, seats: Seats, columns: Columns, out: Results, output: int) -> None:
     for k in range(2):
-        for node in range(len(seats.alive)):
+        for node in mine(len(seats.alive)):
             store(columns[2], node, where(load(seats.alive, node) != 0, load(second if k else first, node), 0.0))
         write_rows(out.table, out.offset[output + k], len(seats.alive), seats.row, columns[2])

@@ -6,6 +6,7 @@ from locum.compiled import inline, step
 from locum.grid.solver.arithmetic import Value, add
 from locum.grid.solver.block import Controls, Nodes, Seats
 from locum.grid.solver.circuit import Units
+from locum.grid.solver.crew import crew_sum, leads, meet, mine, owns
 from locum.grid.solver.injections import add_at
 from locum.grid.solver.lanes import bits, like, load, pair, store, where
 from locum.grid.solver.pattern import Pattern
@@ -13,17 +14,19 @@ from locum.grid.solver.pattern import Pattern
 
 @step
 def total_controls(units: Units, weights: ndarray, seats: Seats, pattern: Pattern, controls: Controls) -> None:
-    for position in range(pattern.size[0]):
+    for position in mine(pattern.size[0]):
         node = load(pattern.order, position)
         store(controls.q_range, node, 0.0)
         store(controls.pinned_q, node, 0.0)
         store(controls.share, node, 0.0)
     store(controls.slack_power, 0, 0.0)
+    meet()
     for k in range(len(units.bus)):
-        if units.regulates[k]:
+        if units.regulates[k] and owns(units.bus[k]):
             add_at(controls.q_range, seats, units.bus[k], units.at[k], units.q_range[k])
-        if len(weights):
+        if len(weights) and owns(units.bus[k]):
             add_at(controls.share, seats, units.bus[k], units.at[k], weights[k])
+    meet()
 
 
 @inline
@@ -35,8 +38,8 @@ def regulated_q(power: Value, target: Value, pinned: Value) -> Value:
 @step
 def pin_reactive_power(pattern: Pattern, nodes: Nodes, controls: Controls, solved: Value, tolerance: float) -> bool:
     """Hold every node that is past a limit at that limit, and free its voltage for good. A slack has no limits."""
-    any_pinned = False
-    for position in range(pattern.size[0]):
+    pinned = like(nodes.power, 0.0)
+    for position in mine(pattern.size[0]):
         node = load(pattern.order, position)
         regulating = solved & (load(nodes.free_q, node) == 0.0) & (load(nodes.free_p, node) > 0.0)
         q, limits = regulated_q(load(nodes.power, node), load(nodes.target, node), 0.0), load(controls.q_range, node)
@@ -47,38 +50,41 @@ def pin_reactive_power(pattern: Pattern, nodes: Nodes, controls: Controls, solve
             add(controls.pinned_q, node, limit)
             add(nodes.target, node, pair(0.0, limit))
             store(nodes.free_q, node, where(beyond, 1.0, load(nodes.free_q, node)))
-            any_pinned = True
-    return any_pinned
+            pinned += 1.0
+    return bits(crew_sum(pinned) > 0.0) != 0
 
 
 @step
 def slack_excess(pattern: Pattern, nodes: Nodes, alive: ndarray) -> Value:
     """Active power that the slack injects beyond its target."""
     excess = like(nodes.power, 0.0)
-    for position in range(pattern.size[0]):
+    for position in mine(pattern.size[0]):
         node = load(pattern.order, position)
         is_slack = (load(nodes.free_p, node) == 0.0) & (load(alive, node) != 0)
         excess += where(is_slack, (load(nodes.power, node) - load(nodes.target, node)).real, 0.0)
-    return excess
+    return crew_sum(excess)
 
 
 @step
 def expected_shortfall(pattern: Pattern, nodes: Nodes, losses: float) -> Value:
-    shortfall = like(nodes.target, losses)
-    for position in range(pattern.size[0]):
-        shortfall -= load(nodes.target, load(pattern.order, position)).real
-    return shortfall
+    supply = like(nodes.target, 0.0)
+    for position in mine(pattern.size[0]):
+        supply += load(nodes.target, load(pattern.order, position)).real
+    return losses - crew_sum(supply)
 
 
 @step
 def distribute(pattern: Pattern, nodes: Nodes, controls: Controls, power: Value) -> Value:
     """Raise the targets by `power` in all, in proportion to their shares. Returns the lanes that have any."""
     total = like(controls.share, 0.0)
-    for position in range(pattern.size[0]):
+    for position in mine(pattern.size[0]):
         total += load(controls.share, load(pattern.order, position))
+    total = crew_sum(total)
     per_share = where(total > 0.0, power / total, 0.0)
-    for position in range(pattern.size[0]):
+    for position in mine(pattern.size[0]):
         node = load(pattern.order, position)
         add(nodes.target, node, per_share * load(controls.share, node))
-    add(controls.slack_power, 0, per_share)
+    if leads():
+        add(controls.slack_power, 0, per_share)
+    meet()
     return total > 0.0

@@ -5,10 +5,11 @@ from numpy import ndarray
 from locum.compiled import inline, step
 from locum.grid.solver.arithmetic import Value, add, rotation
 from locum.grid.solver.block import Linear, Nodes, Patches, Start
+from locum.grid.solver.crew import crew_sum, meet, mine
 from locum.grid.solver.elimination import eliminator, substitute
 from locum.grid.solver.lanes import like, load, store, where
 from locum.grid.solver.patches import patched
-from locum.grid.solver.pattern import Matrix, Pattern
+from locum.grid.solver.pattern import Matrix, Pattern, bounds
 
 
 @inline
@@ -23,25 +24,30 @@ _eliminate = eliminator(_susceptance)
 @step
 def solve_dc(matrix: Matrix, patches: Patches, pattern: Pattern, held: ndarray, nodes: Nodes, linear: Linear) -> Value:
     """Set each node's angle and power, as a step from the angles `held` by the slacks. Returns the error."""
-    for position in range(pattern.size[0]):
+    for position in mine(pattern.size[0]):
         node = load(pattern.order, position)
         store(nodes.angle, node, where(load(nodes.free_p, node) > 0.0, 0.0, load(held, node)))
+    meet()
     _balance(matrix, patches, pattern, nodes, linear.x)
-    for position in range(pattern.size[0]):
-        node = load(pattern.order, position)
-        row, free = (matrix, patches, pattern, load(patches.first, node)), load(nodes.free_p, node)
-        _eliminate(pattern, linear.factors, node, row, free, free)
+    for stage in range(len(pattern.stages) - 1):
+        start, stop = bounds(pattern, stage)
+        for k in mine(stop - start):
+            node = load(pattern.order, start + k)
+            row, free = (matrix, patches, pattern, load(patches.first, node)), load(nodes.free_p, node)
+            _eliminate(pattern, linear.factors, node, row, free, free)
+        meet()
     substitute(pattern, linear.factors, linear.x)
-    for position in range(pattern.size[0]):
+    for position in mine(pattern.size[0]):
         node = load(pattern.order, position)
         add(nodes.angle, node, load(linear.x, node))
+    meet()
     return _balance(matrix, patches, pattern, nodes, linear.x)
 
 
 @step
 def _balance(matrix: Matrix, patches: Patches, pattern: Pattern, nodes: Nodes, mismatch: ndarray) -> Value:
     error = like(mismatch, 0.0)
-    for position in range(pattern.size[0]):
+    for position in mine(pattern.size[0]):
         node = load(pattern.order, position)
         power = like(mismatch, 0.0)
         for entry in range(matrix.start[node], matrix.start[node + 1]):
@@ -57,16 +63,17 @@ def _balance(matrix: Matrix, patches: Patches, pattern: Pattern, nodes: Nodes, m
         store(nodes.power, node, power)
         store(mismatch, node, missing)
         error += missing * missing
-    return error
+    return crew_sum(error)
 
 
 @step
 def start_from_dc(start: Start, pattern: Pattern, nodes: Nodes) -> None:
     """Voltages at the DC angles, with the magnitudes of `start` where they are not held."""
-    for position in range(pattern.size[0]):
+    for position in mine(pattern.size[0]):
         node = load(pattern.order, position)
         turn = rotation(load(nodes.angle, node) / 2048.0)
         for _ in range(10):
             turn *= turn
         magnitude = where(load(nodes.free_q, node) > 0.0, load(start.magnitude, node), load(nodes.magnitude, node))
         store(nodes.voltage, node, magnitude * where(load(nodes.free_p, node) > 0.0, turn, load(start.phase, node)))
+    meet()

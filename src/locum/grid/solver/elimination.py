@@ -11,8 +11,9 @@ from numpy import ndarray
 from locum.compiled import inline, step
 from locum.grid.solver.arithmetic import Value, add
 from locum.grid.solver.blocks import apply, apply_transposed, invert, minus_product, product, read, write
+from locum.grid.solver.crew import leads, meet, mine
 from locum.grid.solver.lanes import load, opaque, store
-from locum.grid.solver.pattern import Pattern
+from locum.grid.solver.pattern import Pattern, bounds
 
 
 @inline
@@ -48,23 +49,20 @@ def eliminator(entry_at: Callable[..., Value]) -> Callable[..., None]:
 @step
 def substitute(pattern: Pattern, factors: ndarray, x: ndarray) -> None:
     """Replace the right-hand side `x` by the solution."""
-    for position in range(pattern.size[0]):
-        node = load(pattern.order, position)
-        diagonal = load(pattern.diagonal, node)
-        store(
-            x,
-            node,
-            apply(
-                read(factors, diagonal), _remainder(pattern, factors, x, node, load(pattern.start, node), diagonal, 1)
-            ),
-        )
-    for position in range(pattern.size[0] - 1, -1, -1):
-        node = load(pattern.order, position)
-        store(
-            x,
-            node,
-            _remainder(pattern, factors, x, node, load(pattern.stop, node) - 1, load(pattern.diagonal, node), -1),
-        )
+    for stage in range(len(pattern.stages) - 1):
+        start, stop = bounds(pattern, stage)
+        for k in mine(stop - start):
+            node = load(pattern.order, start + k)
+            first, diagonal = load(pattern.start, node), load(pattern.diagonal, node)
+            store(x, node, apply(read(factors, diagonal), _remainder(pattern, factors, x, node, first, diagonal, 1)))
+        meet()
+    for stage in range(len(pattern.stages) - 2, -1, -1):
+        start, stop = bounds(pattern, stage)
+        for k in mine(stop - start):
+            node = load(pattern.order, stop - 1 - k)
+            last, diagonal = load(pattern.stop, node) - 1, load(pattern.diagonal, node)
+            store(x, node, _remainder(pattern, factors, x, node, last, diagonal, -1))
+        meet()
 
 
 @inline
@@ -80,12 +78,14 @@ def _remainder(pattern: Pattern, factors: ndarray, x: ndarray, node: int, slot: 
 @step
 def substitute_transposed(pattern: Pattern, factors: ndarray, x: ndarray) -> None:
     """The same for the transposed matrix: every step of `substitute`, transposed and in reverse."""
-    for position in range(pattern.size[0]):
+    size = load(pattern.size, 0) if leads() else 0  # nodes of one stage add to the same later ones
+    for position in range(size):
         node = load(pattern.order, position)
         for slot in range(load(pattern.diagonal, node) + 1, load(pattern.stop, node)):
             add(x, load(pattern.column, slot), -apply_transposed(read(factors, slot), load(x, node)))
-    for position in range(pattern.size[0] - 1, -1, -1):
+    for position in range(size - 1, -1, -1):
         node = load(pattern.order, position)
         store(x, node, apply_transposed(read(factors, load(pattern.diagonal, node)), load(x, node)))
         for slot in range(load(pattern.start, node), load(pattern.diagonal, node)):
             add(x, load(pattern.column, slot), -apply_transposed(read(factors, slot), load(x, node)))
+    meet()

@@ -8,7 +8,8 @@ from locum.compiled import inline, step
 from locum.grid.solver.arithmetic import Value, add
 from locum.grid.solver.block import Columns, Injections, Nodes, Seats, Start
 from locum.grid.solver.circuit import Units
-from locum.grid.solver.lanes import WIDTH, bits, like, load, pair, store, where
+from locum.grid.solver.crew import crew_max, meet, mine, my_lanes, owns
+from locum.grid.solver.lanes import bits, like, load, pair, store, where
 from locum.grid.solver.pattern import Pattern
 from locum.grid.solver.tables import read_rows
 
@@ -39,7 +40,7 @@ def inject(
 ) -> None:
     """Set each node's target, which of its quantities are free, and the magnitude that it holds."""
     n, per_unit, first, second = len(seats.busbars), 1.0 / base_mva, columns[0], columns[1]
-    for position in range(pattern.size[0]):
+    for position in mine(pattern.size[0]):
         node = load(pattern.order, position)
         alive = load(seats.alive, node) != 0
         store(nodes.target, node, 0.0)
@@ -50,18 +51,17 @@ def inject(
     read_rows(given.load_p, len(units.load_bus), seats.row, first)
     read_rows(given.load_q, len(units.load_bus), seats.row, second)
     for k in range(len(units.load_bus)):
-        add_at(
-            nodes.target,
-            seats,
-            load(units.load_bus, k),
-            load(units.load_at, k),
-            pair(load(first, k), load(second, k)) * -per_unit,
-        )
+        bus = load(units.load_bus, k)
+        if owns(bus):
+            add_at(nodes.target, seats, bus, load(units.load_at, k), pair(load(first, k), load(second, k)) * -per_unit)
 
     read_rows(given.prod_p, len(units.bus), seats.row, first)
     read_rows(given.prod_v, len(units.bus), seats.row, second)
     for k in range(len(units.bus)):
-        bus, at, set_point = load(units.bus, k), load(units.at, k), load(second, k) * load(units.per_kv, k)
+        bus = load(units.bus, k)
+        if not owns(bus):
+            continue
+        at, set_point = load(units.at, k), load(second, k) * load(units.per_kv, k)
         add_at(nodes.target, seats, bus, at, pair(load(first, k) * per_unit + 0.0 * set_point, load(units.fixed_q, k)))
         if load(units.regulates, k):
             magnitude, busbar = where(set_point > 0.0, set_point, math.nan), load(seats.busbar, at)
@@ -70,10 +70,11 @@ def inject(
                 _hold(nodes, bus + n, busbar == 2, magnitude)
 
     for k in range(len(units.slacks)):
-        for lane in range(WIDTH):
+        for lane in my_lanes():
             slack = seats.slack[k, lane]
             if slack >= 0:
                 nodes.free_p[units.bus[slack] + n * (seats.busbar[units.at[slack], lane] - 1), lane] = 0.0
+    meet()
 
 
 @inline
@@ -86,10 +87,10 @@ def _hold(nodes: Nodes, node: int, holds: Value, magnitude: Value) -> None:
 def start_from_base(start: Start, pattern: Pattern, nodes: Nodes, voltage: ndarray) -> bool:
     """Returns whether every lane holds the base case's magnitudes."""
     deviation = like(voltage, 0.0)
-    for position in range(pattern.size[0]):
+    for position in mine(pattern.size[0]):
         node = load(pattern.order, position)
         is_free = like(voltage, load(nodes.free_q, node)) > 0.0
         magnitude = where(is_free, load(start.magnitude, node), like(voltage, load(nodes.magnitude, node)))
         store(voltage, node, magnitude * load(start.phase, node))
         deviation += (magnitude - load(start.magnitude, node)) * (magnitude - load(start.magnitude, node))
-    return not bits(deviation > 1e-12)
+    return not bits(crew_max(deviation) > 1e-12)

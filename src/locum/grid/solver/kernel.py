@@ -7,7 +7,7 @@ from numpy import ndarray
 from locum.compiled import inline, merged, step
 from locum.grid.solver import controls, islands, newton, outputs, seating
 from locum.grid.solver.adjoint import write_for_gradients
-from locum.grid.solver.arithmetic import squared
+from locum.grid.solver.arithmetic import Value, larger, squared
 from locum.grid.solver.block import (
     CONVERGED,
     DIVERGED,
@@ -23,9 +23,10 @@ from locum.grid.solver.block import (
     Switches,
 )
 from locum.grid.solver.circuit import Circuit
+from locum.grid.solver.crew import leads, my_lanes
 from locum.grid.solver.dc import solve_dc, start_from_dc
 from locum.grid.solver.injections import inject, start_from_base
-from locum.grid.solver.lanes import WIDTH, bits, lane_numbers, like, load, sqrt, store
+from locum.grid.solver.lanes import WIDTH, bits, lane_numbers, like, load, sqrt, store, where
 from locum.grid.solver.patches import change_lines, fit_pattern, patch
 from locum.grid.solver.pattern import Pattern
 from locum.grid.solver.predictor import predict
@@ -51,33 +52,47 @@ def solve_rows(
     out: Results,
 ) -> int:
     """Solve `rows` of the given tables, WIDTH at a time and in that order. Returns how many failed."""
-    switching, units, seats, search = circuit.switching, circuit.units, block.seats, block.search
+    switching, slacks, seats = circuit.switching, circuit.units.slacks, block.seats
     lane, solved = 0, 0
-    seating.vacate(switching, units.slacks, seats, lane)
+    seating.vacate(switching, slacks, seats, lane_numbers() < lane)
     for k in range(len(rows)):
-        row, cut_off = rows[k], -1
-        count = seating.seat(switching, circuit.branches, units.at, switches, row, seats.busbar, lane, search.changed)
-        if not islands.is_surely_whole(switching, units, seats, lane, search, count):
-            cut_off = islands.first_cut_off(switching, circuit.branches, units, seats, lane, search)
-        out.detail[row, 0], out.detail[row, 1], out.detail[row, 2], out.detail[row, 3] = 0, cut_off, 0.0, math.nan
-        if cut_off >= 0:
-            out.detail[row, 2] = islands.shed(switching, units, seats, lane, given.load_p, row)
-        if cut_off < 0 or (method.main_island and _has_slack(seats.slack, lane)):
-            seats.row[0, lane] = row
+        if admit(circuit, block, given, switches, rows[k], lane, method, out):
             lane += 1
         else:
-            out.status[row] = ISLANDED
-            seating.vacate(switching, units.slacks, seats, lane)
+            seating.vacate(switching, slacks, seats, lane_numbers() < lane)
         if lane == WIDTH or (lane > 0 and k == len(rows) - 1):
             if lane < WIDTH:
                 seating.repeat_first(seats, lane)
-            converged, error, steps = _solve_block(circuit, start, predictor, block, given, changes, method, out)
-            solved += _record(block.pattern, block.nodes, block.careful.x, seats.row, lane, converged, steps, out)
-            for seated in range(lane):
-                out.detail[seats.row[0, seated], 3] = error[0, seated]
+            fit_pattern(circuit.filled, circuit.ac, seats, block.pattern)
+            solved += solve_block(circuit, start, predictor, block, given, changes, method, (1 << lane) - 1, out)
             lane = 0
-            seating.vacate(switching, units.slacks, seats, lane)
+            seating.vacate(switching, slacks, seats, lane_numbers() < lane)
     return len(rows) - solved
+
+
+@inline
+def admit(
+    circuit: Circuit,
+    block: Block,
+    given: Injections,
+    switches: Switches,
+    row: int,
+    lane: int,
+    method: Method,
+    out: Results,
+) -> bool:
+    """Seat a row in a vacant lane. Returns false if the row is islanded, and so is not to be solved."""
+    switching, units, seats, search, cut_off = circuit.switching, circuit.units, block.seats, block.search, -1
+    seats.row[0, lane] = row
+    count = seating.seat(switching, circuit.branches, units.at, switches, row, seats.busbar, lane, search.changed)
+    if not islands.is_surely_whole(switching, units, seats, lane, search, count):
+        cut_off = islands.first_cut_off(switching, circuit.branches, units, seats, lane, search)
+    out.detail[row, 0], out.detail[row, 1], out.detail[row, 2], out.detail[row, 3] = 0, cut_off, 0.0, math.nan
+    if cut_off >= 0:
+        out.detail[row, 2] = islands.shed(switching, units, seats, lane, given.load_p, row)
+    is_admitted = cut_off < 0 or (method.main_island and _has_slack(seats.slack, lane))
+    out.status[row] = DIVERGED if is_admitted else ISLANDED
+    return is_admitted
 
 
 @inline
@@ -89,7 +104,7 @@ def _has_slack(slacks: ndarray, lane: int) -> bool:
 
 
 @merged
-def _solve_block(
+def solve_block(
     circuit: Circuit,
     start: Start,
     predictor: Predictor,
@@ -97,9 +112,10 @@ def _solve_block(
     given: Injections,
     changes: LineChanges,
     method: Method,
+    seated: int,
     out: Results,
-) -> tuple[int, ndarray, int]:
-    """Returns the lanes that converged, as bits, their largest mismatches in MVA, and the number of steps taken."""
+) -> int:
+    """Solve every lane, and give a status to those that are `seated`, as bits. Returns how many of them converged."""
     seats, pattern, patches, nodes, shares = block.seats, block.pattern, block.patches, block.nodes, block.controls
     branches, units, closed, weights = (
         circuit.branches,
@@ -107,7 +123,6 @@ def _solve_block(
         circuit.switching.base_closed,
         method.slack_weights,
     )
-    fit_pattern(circuit.filled, circuit.ac, seats, pattern)
     change_lines(branches.coefficients, changes, seats.row, patches)
     inject(units, circuit.base_mva, given, seats, pattern, nodes, block.columns)
     if len(weights) or method.reactive_limits or outputs.wants(out, outputs.PROD_Q, 1):
@@ -145,36 +160,42 @@ def _solve_block(
 
     overturned = outputs.write_outputs(circuit, block, method, given.prod_p, out)
     write_for_gradients(circuit, block, given, out)
-    store(block.columns[0], 0, sqrt(error) * circuit.base_mva)
-    return bits(converged if method.careful else converged & ~overturned), block.columns[0], steps
+    solved = bits(converged if method.careful else converged & ~overturned) & seated
+    if leads():
+        store(block.columns[0], 0, sqrt(error) * circuit.base_mva)
+        _record(block, seated, solved, steps, method.careful, out)
+    return _count(solved)
 
 
 @step
-def _record(
-    pattern: Pattern,
-    nodes: Nodes,
-    missing: ndarray,
-    rows: ndarray,
-    filled: int,
-    converged: int,
-    steps: int,
-    out: Results,
-) -> int:
-    solved = 0
-    for lane in range(filled):
-        row, is_converged = rows[0, lane], (converged >> lane) & 1
-        out.status[row], out.detail[row, 0] = CONVERGED if is_converged else DIVERGED, steps
-        solved += is_converged
-        if not is_converged:  # only the careful attempt's verdict reaches the user
-            out.detail[row, 1] = _worst_node(pattern, nodes, missing, lane) % (len(pattern.order) // 2)
-    return solved
+def _record(block: Block, seated: int, solved: int, steps: int, is_last_attempt: bool, out: Results) -> None:
+    mismatch_mva, worst = block.columns[0], block.columns[1]
+    store(worst, 0, -1.0)
+    if is_last_attempt and solved != seated:
+        store(worst, 0, _worst_bus(block.pattern, block.nodes, block.careful.x))
+    for lane in my_lanes():
+        row = block.seats.row[0, lane]
+        if (seated >> lane) & 1:
+            out.detail[row, 0], out.detail[row, 3] = steps, mismatch_mva[0, lane]
+            if (solved >> lane) & 1:
+                out.status[row] = CONVERGED
+            else:
+                out.detail[row, 1] = worst[0, lane]
 
 
 @inline
-def _worst_node(pattern: Pattern, nodes: Nodes, missing: ndarray, lane: int) -> int:
-    worst, largest = 0, like(missing, 0.0)
+def _count(lanes: int) -> int:
+    count = 0
+    for lane in range(WIDTH):
+        count += (lanes >> lane) & 1
+    return count
+
+
+@inline
+def _worst_bus(pattern: Pattern, nodes: Nodes, missing: ndarray) -> Value:
+    worst = largest = like(missing, 0.0)
     for position in range(pattern.size[0]):
-        error = squared(newton.free_part(nodes, pattern.order[position], load(missing, pattern.order[position])))
-        if (bits(error > largest) >> lane) & 1:
-            worst, largest = pattern.order[position], error
+        node = load(pattern.order, position)
+        error = squared(newton.free_part(nodes, node, load(missing, node)))
+        worst, largest = where(error > largest, node % (len(pattern.start) // 2), worst), larger(error, largest)
     return worst

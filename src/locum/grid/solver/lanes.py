@@ -67,32 +67,33 @@ def _common(*kinds: type_of) -> Lanes:
     return _lanes_of(max(reals, key=lambda real: getattr(real, "bitwidth", 1)), any(map(_is_complex, kinds)))
 
 
-def _vector(real: type_of) -> ir.VectorType:
-    floats = {types.float32: ir.FloatType(), types.float64: ir.DoubleType()}
-    return ir.VectorType(floats.get(real) or ir.IntType(getattr(real, "bitwidth", 1)), WIDTH)
-
-
-def _llvm_type(kind: type_of) -> ir.Type:
-    vector = _vector(_real(kind))
-    return ir.LiteralStructType([vector, vector]) if _is_complex(kind) else vector
+def llvm_type(kind: type_of, width: int | None) -> ir.Type:
+    """Without a width, one thread holds one lane, as on a card."""
+    floats, real = {types.float32: ir.FloatType(), types.float64: ir.DoubleType()}, _real(kind)
+    number = floats.get(real) or ir.IntType(getattr(real, "bitwidth", 1))
+    part = ir.VectorType(number, width) if width else number
+    return ir.LiteralStructType([part, part]) if _is_complex(kind) else part
 
 
 @register_model(Lanes)
 class _Model(models.PrimitiveModel):
     def __init__(self, manager: Any, lanes: Lanes) -> None:
-        super().__init__(manager, lanes, _llvm_type(lanes))
+        super().__init__(manager, lanes, llvm_type(lanes, WIDTH))
+
+
+def _spread(builder: Any, number: Any, vector: ir.Type) -> Any:
+    if not isinstance(vector, ir.VectorType):
+        return number
+    first = builder.insert_element(vector(None), number, cgutils.int32_t(0))
+    return builder.shuffle_vector(first, first, ir.VectorType(cgutils.int32_t, WIDTH)(None))
 
 
 def _parts(context: Any, builder: Any, value: Any, kind: type_of, real: type_of) -> list[Any]:
     """The real part and, if there is one, the imaginary part, as vectors of `real`."""
     parts = [builder.extract_value(value, k) for k in range(2)] if _is_complex(kind) else [value]
-    vector = _vector(real)
+    vector = context.get_value_type(Lanes(real))
     if not isinstance(kind, Lanes):
-        zero, everywhere = cgutils.int32_t(0), ir.VectorType(cgutils.int32_t, WIDTH)(None)
-        firsts = [
-            builder.insert_element(vector(None), context.cast(builder, p, _real(kind), real), zero) for p in parts
-        ]
-        return [builder.shuffle_vector(first, first, everywhere) for first in firsts]
+        return [_spread(builder, context.cast(builder, part, _real(kind), real), vector) for part in parts]
     if _real(kind) == real:
         return parts
     convert = builder.uitofp if kind == Mask else builder.fpext if real == types.float64 else builder.fptrunc
@@ -112,35 +113,42 @@ def _data(context: Any, builder: Any, kind: type_of, array: Any) -> Any:
     return parts_of(context, builder, kind, array)[0]
 
 
-def _item_addresses(context: Any, builder: Any, kind: type_of, array: Any, index: Any) -> list[Any]:
-    vectors = builder.bitcast(_data(context, builder, kind, array), _vector(_real(kind)).as_pointer())
-    count = 2 if _is_complex(kind) else 1
-    first = builder.gep(vectors, [builder.mul(index, index.type(count))], inbounds=True)
-    return [builder.gep(first, [index.type(k)], inbounds=True) for k in range(count)]
+def item_access(address_of_part: Callable[[Any, Any, Any], Any], align: int | None) -> tuple[Any, Any]:
+    """`load` and `store`, given the address of an array's nth run of real numbers, one for each lane."""
+
+    def addresses(context: Any, builder: Any, kind: type_of, array: Any, index: Any) -> list[Any]:
+        part = context.get_value_type(Lanes(_real(kind)))
+        data, count = builder.bitcast(_data(context, builder, kind, array), part.as_pointer()), 1 + _is_complex(kind)
+        first = builder.mul(index, index.type(count))
+        return [address_of_part(builder, data, builder.add(first, index.type(k))) for k in range(count)]
+
+    @intrinsic
+    def load(_: Any, array: type_of, index: type_of) -> Any:
+        """One item. From a one-dimensional array it is a plain number, which all lanes share."""
+        is_index = array.ndim == 1 and array.dtype == types.uint32  # widened, so that arithmetic on it stays an integer
+
+        def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+            if array.ndim == 1:
+                value = builder.load(builder.gep(_data(context, builder, array, args[0]), [args[1]], inbounds=True))
+                return builder.zext(value, cgutils.intp_t) if is_index else value
+            return _join(builder, [builder.load(at, align=align) for at in addresses(context, builder, array, *args)])
+
+        result = types.intp if is_index else array.dtype if array.ndim == 1 else Lanes(array.dtype)
+        return result(array, types.intp), emit
+
+    @intrinsic
+    def store(_: Any, array: type_of, index: type_of, value: type_of) -> Any:
+        def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+            parts = _convert(context, builder, args[2], value, array)
+            for part, at in zip(parts, addresses(context, builder, array, *args[:2]), strict=True):
+                builder.store(part, at, align=align)
+
+        return types.none(array, types.intp, value), emit
+
+    return load, store
 
 
-@intrinsic
-def load(_: Any, array: type_of, index: type_of) -> Any:
-    """One item. From a one-dimensional array it is a plain number, which all lanes share."""
-    is_index = array.ndim == 1 and array.dtype == types.uint32  # widened, so that arithmetic on it stays an integer
-
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        if array.ndim == 1:
-            value = builder.load(builder.gep(_data(context, builder, array, args[0]), [args[1]], inbounds=True))
-            return builder.zext(value, cgutils.intp_t) if is_index else value
-        return _join(builder, [builder.load(at, align=1) for at in _item_addresses(context, builder, array, *args)])
-
-    return (types.intp if is_index else array.dtype if array.ndim == 1 else Lanes(array.dtype))(array, types.intp), emit
-
-
-@intrinsic
-def store(_: Any, array: type_of, index: type_of, value: type_of) -> Any:
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        addresses = _item_addresses(context, builder, array, *args[:2])
-        for part, at in zip(_convert(context, builder, args[2], value, array), addresses, strict=True):
-            builder.store(part, at, align=1)
-
-    return types.none(array, types.intp, value), emit
+load, store = item_access(lambda builder, vectors, nth: builder.gep(vectors, [nth], inbounds=True), align=1)
 
 
 def _transposed(builder: Any, vectors: list[Any]) -> list[Any]:
@@ -161,7 +169,7 @@ def _tile_mover(inwards: bool) -> Any:
                 at = _data(context, builder, kind, array)
                 for offset in offsets:
                     at = builder.gep(at, [offset])
-                return builder.bitcast(at, ir.VectorType(_vector(kind.dtype).element, TILE).as_pointer())
+                return builder.bitcast(at, llvm_type(kind.dtype, TILE).as_pointer())
 
             number, wide = args[2].type, ir.VectorType(ir.DoubleType(), TILE)
             for first in range(0, WIDTH, TILE):
@@ -245,7 +253,7 @@ def bits(_: Any, mask: type_of) -> Any:
 
 @intrinsic
 def lane_numbers(_: Any) -> Any:
-    return Lanes(types.int64)(), lambda *_: _vector(types.int64)(list(range(WIDTH)))
+    return Lanes(types.int64)(), lambda *_: llvm_type(types.int64, WIDTH)(list(range(WIDTH)))
 
 
 @intrinsic
@@ -316,7 +324,7 @@ def _unary(python_operator: Any, emit: Callable[[Any, Any], Any]) -> None:
 
 
 def _is_integer(parts: list[Any]) -> bool:
-    return isinstance(parts[0].type.element, ir.IntType)
+    return isinstance(getattr(parts[0].type, "element", parts[0].type), ir.IntType)
 
 
 def _add(builder: Any, a: list[Any], b: list[Any]) -> list[Any]:

@@ -10,10 +10,11 @@ from locum.compiled import inline, step
 from locum.grid.solver.arithmetic import Value, conj, larger, rotation, squared, times_j
 from locum.grid.solver.block import Jacobian, Nodes, Patches
 from locum.grid.solver.controls import distribute, pin_reactive_power, slack_excess
+from locum.grid.solver.crew import crew_max, meet, mine
 from locum.grid.solver.elimination import eliminator, substitute
 from locum.grid.solver.lanes import bits, lane_numbers, like, load, pair, sqrt, store, where
 from locum.grid.solver.patches import patched
-from locum.grid.solver.pattern import Matrix, Pattern
+from locum.grid.solver.pattern import Matrix, Pattern, bounds
 
 MOST_STEPS = 30
 STEPS_WORTH_A_FACTORISATION = 3  # old factors stay if, at their present gain, they finish in this many
@@ -34,7 +35,7 @@ def mismatch(
 ) -> Value:
     """Store what each node lacks of its target power. Returns the largest |lack|² among free quantities, or NaN."""
     worst = total = like(missing, 0.0)
-    for position in range(pattern.size[0]):
+    for position in mine(pattern.size[0]):
         node = load(pattern.order, position)
         current = like(voltage, 0j)
         for entry in range(matrix.start[node], load(matrix.start, node + 1)):
@@ -50,7 +51,7 @@ def mismatch(
         store(missing, node, lack)
         error = squared(free_part(nodes, node, lack))
         worst, total = larger(error, worst), total + error
-    return worst + 0.0 * total
+    return crew_max(worst + 0.0 * total)
 
 
 @inline
@@ -66,22 +67,27 @@ _eliminate = eliminator(_jacobian)
 
 @step
 def round_voltages(pattern: Pattern, nodes: Nodes, voltage: ndarray) -> None:
-    for position in range(pattern.size[0]):
+    for position in mine(pattern.size[0]):
         node = load(pattern.order, position)
         store(voltage, node, load(nodes.voltage, node))
+    meet()
 
 
 @step
 def factorise(jacobian: Jacobian, patches: Patches, pattern: Pattern, nodes: Nodes) -> None:
     """At `jacobian.voltage`, whose mismatch is in `jacobian.x`."""
-    for position in range(pattern.size[0]):
-        node = load(pattern.order, position)
-        own, power = load(jacobian.voltage, node), like(jacobian.x, load(nodes.target, node)) - load(jacobian.x, node)
-        first, free_p, free_q = load(patches.first, node), load(nodes.free_p, node), load(nodes.free_q, node)
-        if first < 0:  # most rows; they compile without the search for patches
-            _eliminate(pattern, jacobian.factors, node, (jacobian, patches, pattern, -1, own, power), free_p, free_q)
-        else:
-            _eliminate(pattern, jacobian.factors, node, (jacobian, patches, pattern, first, own, power), free_p, free_q)
+    _, voltage, factors, lack = jacobian
+    for stage in range(len(pattern.stages) - 1):
+        start, stop = bounds(pattern, stage)
+        for k in mine(stop - start):
+            node = load(pattern.order, start + k)
+            own, power = load(voltage, node), like(lack, load(nodes.target, node)) - load(lack, node)
+            first, free_p, free_q = load(patches.first, node), load(nodes.free_p, node), load(nodes.free_q, node)
+            if first < 0:  # most rows; they compile without the search for patches
+                _eliminate(pattern, factors, node, (jacobian, patches, pattern, -1, own, power), free_p, free_q)
+            else:
+                _eliminate(pattern, factors, node, (jacobian, patches, pattern, first, own, power), free_p, free_q)
+        meet()
 
 
 @inline
@@ -96,26 +102,28 @@ def moved(voltage: Value, change: Value) -> Value:
 
 @step
 def advance(pattern: Pattern, voltage: ndarray, steps: ndarray) -> None:
-    for position in range(pattern.size[0]):
+    for position in mine(pattern.size[0]):
         node = load(pattern.order, position)
         change = like(voltage, load(steps, node))
         store(voltage, node, moved(load(voltage, node), change))
+    meet()
 
 
 @step
 def damp(pattern: Pattern, matrix: Matrix, steps: ndarray) -> None:
     """Shorten the step until no magnitude, and no angle between neighbours, moves far."""
     longest = like(steps, LONGEST_CAREFUL_STEP**2)
-    for position in range(pattern.size[0]):
+    for position in mine(pattern.size[0]):
         node = load(pattern.order, position)
         change = load(steps, node)
         for entry in range(matrix.start[node], load(matrix.start, node + 1)):
             across = change.real - load(steps, load(matrix.column, entry)).real
             longest = larger(squared(pair(across, change.imag)), longest)
-    scale = LONGEST_CAREFUL_STEP / sqrt(longest)
-    for position in range(pattern.size[0]):
+    scale = LONGEST_CAREFUL_STEP / sqrt(crew_max(longest))
+    for position in mine(pattern.size[0]):
         node = load(pattern.order, position)
         store(steps, node, load(steps, node) * scale)
+    meet()
 
 
 @step
@@ -177,7 +185,8 @@ def take_rough_steps(jacobian: Jacobian, patches: Patches, pattern: Pattern, nod
         substitute(pattern, jacobian.factors, jacobian.x)
         advance(pattern, jacobian.voltage, jacobian.x)
         error = mismatch(jacobian.matrix, patches, pattern, nodes, jacobian.voltage, jacobian.x, taken == steps - 1)
-    for position in range(pattern.size[0]):
+    for position in mine(pattern.size[0]):
         node = load(pattern.order, position)
         store(nodes.voltage, node, load(jacobian.voltage, node))
+    meet()
     return like(nodes.power, error)

@@ -9,6 +9,7 @@ from locum.grid.solver.arithmetic import Value, argument, conj, larger, squared
 from locum.grid.solver.block import Block, Columns, Controls, Method, Nodes, Patches, Results, Seats
 from locum.grid.solver.circuit import Branches, Circuit, Units
 from locum.grid.solver.controls import regulated_q
+from locum.grid.solver.crew import crew_max, mine
 from locum.grid.solver.injections import value_at
 from locum.grid.solver.lanes import lane_numbers, like, load, pair, sqrt, store, where
 from locum.grid.solver.patches import coefficient
@@ -44,7 +45,7 @@ def to_polar(pattern: Pattern, alive: ndarray, nodes: Nodes, out: Results) -> Va
     with_angles = wants(out, THETA, 2) or wants(out, VA, 1) or wants(out, NODE_STATE, 1)
     with_magnitudes = with_angles or wants(out, V, 2) or wants(out, VM, 1) or wants(out, LOAD_V, 1)
     lowest = like(nodes.magnitude, 1.0)
-    for position in range(pattern.size[0]):
+    for position in mine(pattern.size[0]):
         node = load(pattern.order, position)
         voltage = load(nodes.voltage, node)
         lowest = where((squared(voltage) < lowest) & (load(alive, node) != 0), squared(voltage), lowest)
@@ -52,7 +53,7 @@ def to_polar(pattern: Pattern, alive: ndarray, nodes: Nodes, out: Results) -> Va
             store(nodes.magnitude, node, sqrt(squared(voltage)))
         if with_angles:
             store(nodes.angle, node, argument(voltage, load(nodes.magnitude, node)))
-    return lowest
+    return -crew_max(-lowest)
 
 
 @step
@@ -81,7 +82,7 @@ def write_flows(
             with_loading,
             side,
         )
-        for line in range(len(near.bus)):
+        for line in mine(len(near.bus)):
             bus, other = load(near.bus, line), load(far.bus, line)
             if load(patches.is_plain, line) and not dc:
                 voltage = load(nodes.voltage, bus)
@@ -107,7 +108,7 @@ def write_flows(
         _write(out, P + side, len(near.bus), seats, columns[1])
         _write(out, Q + side, len(near.bus), seats, columns[2])
     _write(out, LOADING, len(branches.per_power_limit), seats, columns[3])
-    return alignment > 0.0
+    return crew_max(alignment) > 0.0
 
 
 @inline
@@ -146,7 +147,7 @@ def write_voltages(
     output: int,
 ) -> None:
     """A magnitude or angle at each of some elements, times its bus's `scale`; zero where it is disconnected."""
-    for k in range(len(buses)):
+    for k in mine(len(buses)):
         bus, at = load(buses, k), load(positions, k)
         store(lanes, k, where(load(seats.busbar, at) > 0, value_at(values, seats, bus, at) * load(scale, bus), 0.0))
     _write(out, output, len(buses), seats, lanes)
@@ -158,7 +159,7 @@ def write_buses(
 ) -> None:
     """A split substation reports its first busbar, unless that is dead."""
     n = len(seats.busbars)
-    for k in range(len(labelled)):
+    for k in mine(len(labelled)):
         bus = load(labelled, k)
         value = where(load(seats.alive, n + bus) != 0, load(values, n + bus), math.nan)
         store(lanes, k, where(load(seats.alive, bus) != 0, load(values, bus), value) * scale)
@@ -180,7 +181,7 @@ def write_production(
     """A slack takes its node's surplus. A node's generators share its reactive power by their ranges."""
     active, reactive, _, _ = columns
     read_rows(prod_p, len(units.bus), seats.row, active)
-    for k in range(len(units.bus)):
+    for k in mine(len(units.bus)):
         bus, at = load(units.bus, k), load(units.at, k)
         running = load(seats.busbar, at) > 0
         power, target = value_at(nodes.power, seats, bus, at), value_at(nodes.target, seats, bus, at)

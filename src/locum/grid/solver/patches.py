@@ -6,6 +6,7 @@ from locum.compiled import inline, step
 from locum.grid.solver.arithmetic import Value
 from locum.grid.solver.block import LineChanges, Patches, Seats
 from locum.grid.solver.circuit import Branches
+from locum.grid.solver.crew import keep_step, leads, meet, mine
 from locum.grid.solver.lanes import WIDTH, bits, lane_numbers, like, load, store, where
 from locum.grid.solver.pattern import Matrix, Pattern, expand
 from locum.grid.solver.two_ports import COEFFICIENTS
@@ -25,13 +26,16 @@ def fit_pattern(filled: Matrix, matrix: Matrix, seats: Seats, pattern: Pattern) 
 
 @step
 def change_lines(base: ndarray, changes: LineChanges, rows: ndarray, patches: Patches) -> None:
-    for line in range(len(patches.slot)):
+    for line in mine(len(patches.slot)):
         patches.slot[line] = -1
+    meet()
     used = 0
-    for lane in range(WIDTH if len(changes.start) else 0):
+    for lane in range(WIDTH if len(changes.start) and leads() else 0):
         for change in range(changes.start[rows[0, lane]], changes.start[rows[0, lane] + 1]):
             line = changes.line[change]
-            if patches.slot[line] < 0:
+            is_new = patches.slot[line] < 0
+            keep_step()
+            if is_new:
                 patches.slot[line] = used
                 for k in range(COEFFICIENTS):
                     store(patches.coefficients, used + k, base[COEFFICIENTS * line + k])
@@ -39,6 +43,7 @@ def change_lines(base: ndarray, changes: LineChanges, rows: ndarray, patches: Pa
             for k in range(COEFFICIENTS):
                 at, own = patches.slot[line] + k, changes.coefficients[COEFFICIENTS * change + k]
                 store(patches.coefficients, at, where(lane_numbers() == lane, own, load(patches.coefficients, at)))
+    meet()
 
 
 @inline
@@ -62,9 +67,10 @@ def patched(matrix: Matrix, patches: Patches, pattern: Pattern, first: int, slot
 def patch(branches: Branches, closed: ndarray, seats: Seats, patches: Patches, model: int) -> None:
     """For each line that a lane opens, moves or changes: take it from its base place, and add it where it is."""
     n, used, touched = len(seats.busbars), 0, 0
-    for node in range(2 * n):
+    for node in mine(2 * n):
         patches.first[node] = -1
-    for line in range(len(closed)):
+    meet()
+    for line in range(len(closed) if leads() else 0):
         at_origin = load(seats.busbar, load(branches.ends[0].at, line))
         at_end = load(seats.busbar, load(branches.ends[1].at, line))
         base = 1 if load(closed, line) else -1
@@ -87,7 +93,10 @@ def patch(branches: Branches, closed: ndarray, seats: Seats, patches: Patches, m
                         value -= branches.coefficients[COEFFICIENTS * line + 4 * model + k]
                     node = origin if k < 2 else end
                     store(patches.value, used, value)
-                    patches.column[used] = end if k % 2 else origin
-                    patches.following[used], patches.first[node] = patches.first[node], used
+                    patches.column[used], following = end if k % 2 else origin, patches.first[node]
+                    keep_step()
+                    patches.following[used], patches.first[node] = following, used
                     used += 1
-    patches.touched[touched] = -1
+    if leads():
+        patches.touched[touched] = -1
+    meet()

@@ -11,6 +11,7 @@ from scipy import sparse
 from scipy.sparse.linalg import splu
 
 from locum.compiled import inline, step
+from locum.grid.solver.lanes import load
 
 
 class Matrix(NamedTuple):
@@ -26,6 +27,7 @@ class Pattern(NamedTuple):
 
     order: ndarray  # of the nodes
     size: ndarray  # [how many of `order` are in use]
+    stages: ndarray  # the places in `order` between which a crew may eliminate nodes at once
     start: ndarray  # per node, its first slot, its pivot's, and the one after its last
     diagonal: ndarray
     stop: ndarray
@@ -35,6 +37,11 @@ class Pattern(NamedTuple):
     left: ndarray  # an update subtracts the product of these two slots
     above: ndarray
     slot_of: ndarray  # scratch, per node
+
+
+@inline
+def bounds(pattern: Pattern, stage: int) -> tuple[int, int]:
+    return load(pattern.stages, stage), load(pattern.stages, stage + 1)
 
 
 def analyse(buses: int, origin: ndarray, end: ndarray) -> tuple[ndarray, Matrix]:
@@ -56,7 +63,7 @@ def room_for_splits(filled: Matrix) -> Pattern:
     row = np.repeat(np.arange(buses), np.diff(filled.start))
     later = np.bincount(row[filled.column > row], minlength=buses)
     nodes, slots, updates = 2 * buses, 4 * len(row), 2 * int(((2 * later + 1) ** 2).sum())
-    sizes = nodes, 1, nodes, nodes, nodes, slots, slots, slots + 2, updates, updates, nodes
+    sizes = nodes, 1, 2, nodes, nodes, nodes, slots, slots, slots + 2, updates, updates, nodes
     return Pattern(*(np.empty(size, np.uint32) for size in sizes))
 
 
@@ -81,7 +88,7 @@ def expand(filled: Matrix, matrix: Matrix, busbars: ndarray, pattern: Pattern) -
             for entry in range(matrix.start[node], matrix.start[node + 1]):
                 pattern.source[pattern.slot_of[matrix.column[entry]]] = entry
             _list_updates(pattern, node)
-    pattern.size[0] = size
+    pattern.size[0], pattern.stages[0], pattern.stages[1] = size, 0, size  # one thread needs only one stage
 
 
 @inline

@@ -12,6 +12,7 @@ from locum.grid.solver.arithmetic import squared
 from locum.grid.solver.block import Jacobian, Nodes, Patches, Predictor, Seats, Start
 from locum.grid.solver.blocks import apply, minus_product, product, read
 from locum.grid.solver.circuit import Branches, Circuit
+from locum.grid.solver.crew import leads, meet, mine
 from locum.grid.solver.elimination import substitute
 from locum.grid.solver.injections import start_from_base
 from locum.grid.solver.lanes import bits, like, load, store, where
@@ -49,15 +50,17 @@ def predict(
         else:
             mismatch(jacobian.matrix, patches, pattern, nodes, jacobian.voltage, x, False)
         _step(predictor, branches, patches.touched, seats, pattern, nodes, x)
-        for node in range(pattern.size[0]):  # a lane may hold what the base case leaves free
+        for node in mine(pattern.size[0]):  # a lane may hold what the base case leaves free
             store(jacobian.voltage, node, moved(load(jacobian.voltage, node), free_part(nodes, node, load(x, node))))
-    for node in range(pattern.size[0]):
+        meet()
+    for node in mine(pattern.size[0]):
         voltage = like(nodes.voltage, load(jacobian.voltage, node))
         if bits(load(nodes.free_q, node) == 0.0):  # what is held must be exact
             held, is_free = load(nodes.magnitude, node), load(nodes.free_q, node) > 0.0
             voltage = where(is_free, voltage, voltage * (1.5 - 0.5 * squared(voltage) / (held * held)))
             voltage = where(load(nodes.free_p, node) > 0.0, voltage, held * load(start.phase, node))
         store(nodes.voltage, node, voltage)
+    meet()
 
 
 @inline
@@ -66,7 +69,7 @@ def _step(
 ) -> None:
     """Replace the mismatch `x` by a step."""
     gain = predictor.compensation
-    for k in range(len(touched)):
+    for k in range(len(touched) if leads() else 0):
         line = touched[k]
         if line < 0:
             break
@@ -77,6 +80,7 @@ def _step(
                 read(gain, 4 * line + 2 * side + 1), at_end
             )
             store(x, end if side else origin, where(is_open, acting, at_end if side else at_origin))
+    meet()
     substitute(pattern, predictor.factors, x)
 
 

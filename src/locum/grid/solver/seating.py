@@ -5,8 +5,10 @@ from numpy import ndarray
 
 from locum.compiled import inline, kernel, step
 from locum.grid.network import DISCONNECTED
+from locum.grid.solver.arithmetic import Value
 from locum.grid.solver.block import Seats, Switches
 from locum.grid.solver.circuit import IDLE, Branches, Switching
+from locum.grid.solver.crew import meet, mine
 from locum.grid.solver.lanes import differences, lane_numbers, load, store, where
 
 
@@ -35,16 +37,17 @@ def _entry(table: ndarray, row: int, column: int) -> int:
 
 
 @step
-def vacate(switching: Switching, slacks: ndarray, seats: Seats, kept: int) -> None:
-    """Return every lane but the first `kept` to the base case."""
-    keep, n = lane_numbers() < kept, len(switching.in_service)
-    for position in range(len(switching.base)):
+def vacate(switching: Switching, slacks: ndarray, seats: Seats, keep: Value) -> None:
+    """Return every lane but those to `keep` to the base case."""
+    n = len(switching.in_service)
+    for position in mine(len(switching.base)):
         store(seats.busbar, position, where(keep, load(seats.busbar, position), load(switching.base, position)))
-    for bus in range(n):
+    for bus in mine(n):
         store(seats.alive, bus, where(keep, load(seats.alive, bus), load(switching.in_service, bus)))
         store(seats.alive, n + bus, where(keep, load(seats.alive, n + bus), 0))
-    for k in range(len(slacks)):
+    for k in mine(len(slacks)):
         store(seats.slack, k, where(keep, load(seats.slack, k), slacks[k]))
+    meet()
 
 
 @step

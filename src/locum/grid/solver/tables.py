@@ -5,7 +5,8 @@ from typing import NamedTuple
 from numpy import ndarray
 
 from locum.compiled import inline, step
-from locum.grid.solver.lanes import TILE, WIDTH, load, store, tile_in, tile_out
+from locum.grid.solver.crew import meet, mine, my_lanes
+from locum.grid.solver.lanes import TILE, load, store, tile_in, tile_out
 
 
 class Table(NamedTuple):
@@ -24,35 +25,39 @@ def entry(table: Table, width: int, row: int, column: int) -> float:
 
 @step
 def read_rows(table: Table, width: int, rows: ndarray, lanes: ndarray) -> None:
+    meet()
     if len(table.double) + len(table.single) == width:
-        for column in range(width):
+        for column in mine(width):
             store(lanes, column, entry(table, width, 0, column))
     elif width < TILE:
-        for column in range(width):
-            for lane in range(WIDTH):
+        for column in mine(width):
+            for lane in my_lanes():
                 lanes[column, lane] = entry(table, width, rows[0, lane], column)
     else:
         starts = load(rows, 0) * width
-        for column in range(0, width, TILE):
+        for tile in mine((width + TILE - 1) // TILE):
             if len(table.double):
-                tile_in(table.double, starts, min(column, width - TILE), lanes)
+                tile_in(table.double, starts, min(TILE * tile, width - TILE), lanes)
             else:
-                tile_in(table.single, starts, min(column, width - TILE), lanes)
+                tile_in(table.single, starts, min(TILE * tile, width - TILE), lanes)
+    meet()
 
 
 @step
 def write_rows(table: Table, offset: int, width: int, rows: ndarray, lanes: ndarray) -> None:
+    meet()
     if width < TILE:
-        for column in range(width):
-            for lane in range(WIDTH):
+        for column in mine(width):
+            for lane in my_lanes():
                 if len(table.double):
                     table.double[offset + rows[0, lane] * width + column] = lanes[column, lane]
                 else:
                     table.single[offset + rows[0, lane] * width + column] = lanes[column, lane]
     else:
         starts = load(rows, 0) * width + offset
-        for column in range(0, width, TILE):
+        for tile in mine((width + TILE - 1) // TILE):
             if len(table.double):
-                tile_out(table.double, starts, min(column, width - TILE), lanes)
+                tile_out(table.double, starts, min(TILE * tile, width - TILE), lanes)
             else:
-                tile_out(table.single, starts, min(column, width - TILE), lanes)
+                tile_out(table.single, starts, min(TILE * tile, width - TILE), lanes)
+    meet()
