@@ -3,8 +3,9 @@
 import sys
 
 import numpy as np
+from peer import lightsim_sweep
 from stopwatch import best_seconds
-from workloads import lightsim_sweep, varied_rows
+from workloads import varied_rows
 
 import locum
 

@@ -2,9 +2,12 @@
 
 import hashlib
 import inspect
-from collections.abc import Callable
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
+from threading import Timer
 from typing import Any
 
 from numba import njit
@@ -32,14 +35,25 @@ def kernel(function: Callable[..., Any]) -> Any:
     numba's cache watches only the kernel's own file. It is keyed by name, so the name is made to
     change with every source file beside that one.
     """
-    function.__qualname__ += "_" + _digest(Path(inspect.getfile(function)).parent)
+    function.__qualname__ += "_" + digest(Path(inspect.getfile(function)).parent)
     return njit(error_model="numpy", nogil=True, cache=True, no_cfunc_wrapper=True)(function)
 
 
 @cache
-def _digest(folder: Path) -> str:
+def digest(folder: Path) -> str:
+    """Of the sources in a folder."""
     sources = [Path(__file__), *sorted(folder.glob("*.py"))]
     return hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()[:12]
+
+
+@contextmanager
+def explained_wait(target: str) -> Iterator[None]:
+    notice = Timer(2.0, print, [f"Compiling the solver for {target}. This happens once."], {"file": sys.stderr})
+    notice.start()
+    try:
+        yield
+    finally:
+        notice.cancel()
 
 
 def read_only(array: Any) -> Any:

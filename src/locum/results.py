@@ -4,7 +4,6 @@ from collections.abc import Mapping
 from enum import IntEnum
 from typing import ClassVar
 
-import numpy as np
 from numpy import ndarray
 
 
@@ -15,7 +14,7 @@ class BatchResult(Mapping[str, ndarray]):
     status: ndarray
 
     def __repr__(self) -> str:
-        counts = ", ".join(f"{np.count_nonzero(self.status == kind):,} {kind.name.lower()}" for kind in self.statuses)
+        counts = ", ".join(f"{int((self.status == kind).sum()):,} {kind.name.lower()}" for kind in self.statuses)
         return f"<{type(self).__name__}: {counts}; {', '.join(self)}>"
 
     @property

@@ -6,16 +6,16 @@ supplies the one transposed solve between them.
 """
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
 import torch
-from numpy import ndarray
 from torch import Tensor
 
 from locum.grid.grid import Grid
-from locum.grid.inputs import INJECTIONS, LINE_PARAMETERS, SWITCHES
+from locum.grid.inputs import INJECTIONS, LINE_PARAMETERS, SWITCHES, device_of
+from locum.grid.solver.batch import Solver
 from locum.grid.solver.marshal import EXACT_METHOD
 from locum.grid.solver.outputs import ADJOINT_OUTPUTS, NODE_OUTPUTS
 
@@ -44,30 +44,46 @@ class _ZeroStep(torch.autograd.Function):
     @staticmethod
     @torch.autograd.function.once_differentiable
     def backward(context: Any, by_angle: Tensor, by_magnitude: Tensor) -> tuple[Tensor, Tensor, None]:
-        by_p, by_q = context.transposed_solve(by_angle.numpy(), by_magnitude.numpy())
-        return torch.from_numpy(by_p), torch.from_numpy(by_q), None
+        by_p, by_q = context.transposed_solve(by_angle, by_magnitude)
+        return by_p, by_q, None
 
 
-def power_flow(grid: Grid, inputs: Mapping[str, Any] | None = None, /, **named: Any) -> TorchFlow:
-    """As `grid.solve`, with gradients for injections and line parameters. It runs on the CPU."""
+def power_flow(
+    grid: Grid, inputs: Mapping[str, Any] | None = None, /, *, device: Any = None, **named: Any
+) -> TorchFlow:
+    """As `grid.solve`, with gradients for injections and line parameters. `device` is that of the inputs by default."""
     given = {name: values for name, values in {**(inputs or {}), **named}.items() if values is not None}
-    solver, network = grid.solver, grid.network
-    arrays = {
-        name: values.detach().cpu().numpy().copy() if isinstance(values, Tensor) else values
-        for name, values in given.items()
-    }
-    tables, rows = solver.inputs.tables(arrays)
+    solver = grid.solver_on(device or device_of(given))
+    place = torch.device("cpu") if isinstance(solver, Solver) else solver.card.device
 
-    def solve(names: tuple[str, ...], **more: ndarray) -> Any:
-        return solver.solve(tables | more, rows, names, EXACT_METHOD, np.dtype(float), None)
+    def for_solver(tensor: Tensor) -> Any:
+        return tensor.numpy(force=True) if solver is grid.solver else tensor
 
-    def transposed_solve(by_angle: ndarray, by_magnitude: ndarray) -> list[ndarray]:
-        flow = solve(ADJOINT_OUTPUTS, by_angle=by_angle, by_magnitude=by_magnitude)
-        return [np.where(flow.converged[:, None], values, 0.0) for values in flow.values()]
+    # Copies, since the backward pass solves again, by when the caller may have changed them.
+    frozen = {k: for_solver(v.detach().clone()) if isinstance(v, Tensor) else v for k, v in given.items()}
+    tables, rows = grid.solver.inputs.tables(frozen, tensors=True)
 
-    state = solve(NODE_OUTPUTS)
-    converged = torch.from_numpy(state.converged)
-    size, angle, free_p, free_q = (torch.from_numpy(np.nan_to_num(values)) for values in state.values())
+    def solve(names: tuple[str, ...], **more: Tensor) -> tuple[Tensor, list[Tensor]]:
+        """Which rows converged, and the outputs, with zeros in the others."""
+        all_tables = tables | {name: for_solver(values) for name, values in more.items()}
+        flow = solver.solve(all_tables, rows, names, EXACT_METHOD, np.dtype(float), None)
+        converged, *outputs = (torch.as_tensor(values, device=place) for values in (flow.converged, *flow.values()))
+        return converged, [values.where(converged[:, None], 0.0) for values in outputs]
+
+    with place:
+        return _differentiable(grid, given, tables, solve)
+
+
+def _differentiable(
+    grid: Grid, given: Mapping[str, Any], tables: Mapping[str, Any], solve: Callable[..., Any]
+) -> TorchFlow:
+    """Tensors that are made here go to torch's default device."""
+
+    def transposed_solve(by_angle: Tensor, by_magnitude: Tensor) -> list[Tensor]:
+        return solve(ADJOINT_OUTPUTS, by_angle=by_angle, by_magnitude=by_magnitude)[1]
+
+    converged, (size, angle, free_p, free_q) = solve(NODE_OUTPUTS)
+    solver, network, rows = grid.solver, grid.network, len(converged)
     own = {name: _tensor(given.get(name, grid.base[name])).expand(rows, -1) for name in (*INJECTIONS, *LINE_PARAMETERS)}
     origin, end, generator, load = _placed(grid, tables, rows)
     generators, kv = network.generators, _tensor(np.tile(solver.circuit.kv, 2))
@@ -92,7 +108,7 @@ def power_flow(grid: Grid, inputs: Mapping[str, Any] | None = None, /, **named: 
         """Each node's lack of power in MVA, and the voltage and current at each end of the lines, in per unit."""
         ends = [voltage.gather(1, side.node) * side.is_on for side in (origin, end)]
         currents = [admittances[2 * k] * ends[0] + admittances[2 * k + 1] * ends[1] for k in range(2)]
-        lack = -torch.from_numpy(shunt) * (voltage * voltage.conj())
+        lack = -torch.tensor(shunt) * (voltage * voltage.conj())
         flows = [-network.base_mva * v * i.conj() for v, i in zip(ends, currents, strict=True)]
         for placed, power in zip((generator, load, origin, end), (supply, -demand, *flows), strict=True):
             lack = lack.scatter_add(1, placed.node, power * placed.is_on)
@@ -110,7 +126,7 @@ def power_flow(grid: Grid, inputs: Mapping[str, Any] | None = None, /, **named: 
         outputs[f"p_{suffix}"], outputs[f"q_{suffix}"] = power.real, power.imag
         outputs[f"v_{suffix}"] = (size * kv).gather(1, side.node) * side.is_on
         outputs[f"theta_{suffix}"] = angle.gather(1, side.node).rad2deg() * side.is_on
-    first = torch.from_numpy(solver.circuit.labelled.astype(int))
+    first = _tensor(solver.circuit.labelled, torch.int64)
     shown = torch.where(size[:, first] > 0, first, first + len(kv) // 2)
     is_live = size.gather(1, shown) > 0
     outputs["vm_pu"], outputs["va_deg"] = (
@@ -121,8 +137,10 @@ def power_flow(grid: Grid, inputs: Mapping[str, Any] | None = None, /, **named: 
     return flow
 
 
-def _tensor(values: Any) -> Tensor:
-    return values.to("cpu", torch.float64) if isinstance(values, Tensor) else torch.tensor(np.asarray(values, float))
+def _tensor(values: Any, dtype: torch.dtype = torch.float64) -> Tensor:
+    return torch.as_tensor(values if isinstance(values, Tensor) else np.array(values), dtype=dtype).to(
+        torch.get_default_device()
+    )
 
 
 def _admittances(grid: Grid, own: Mapping[str, Tensor], closed: Tensor) -> list[Tensor]:
@@ -134,19 +152,18 @@ def _admittances(grid: Grid, own: Mapping[str, Tensor], closed: Tensor) -> list[
     return [at_origin / own["line_tap"] ** 2, -series / ratio.conj(), -series / ratio, at_end]
 
 
-def _placed(grid: Grid, tables: Mapping[str, ndarray], rows: int) -> list[_Placed]:
+def _placed(grid: Grid, tables: Mapping[str, Any], rows: int) -> list[_Placed]:
     """Line origins, line ends, generators and loads. An element is off if any input says so."""
     network, layout = grid.network, grid.network.layout
-    topo_vect, closed, running = (tables.get(name) for name in SWITCHES)
-    busbar = np.broadcast_to(grid.base["topo_vect"] if topo_vect is None else topo_vect, (rows, len(layout.substation)))
-    node = grid.solver.rank[layout.substation] + len(network.buses.kv) * (busbar == 2)
+    topo_vect, closed, running = (_tensor(tables[name], torch.int8) if name in tables else None for name in SWITCHES)
+    busbar = (_tensor(grid.base["topo_vect"], torch.int8) if topo_vect is None else topo_vect).expand(rows, -1)
+    node = torch.tensor(grid.solver.rank[layout.substation]) + len(network.buses.kv) * (busbar == 2)
+    positions = [_tensor(at, torch.int64) for at in (layout.line_or, layout.line_ex, layout.generator, layout.load)]
+    origin, end, generator, load = (busbar[:, at] > 0 for at in positions)
 
-    def is_on(placed: ndarray, status: ndarray | None) -> ndarray:
+    def is_on(placed: Tensor, status: Tensor | None) -> Tensor:
         return placed if status is None else (status != 0) & (placed | (topo_vect is None))
 
-    lines = is_on((busbar[:, layout.line_or] > 0) & (busbar[:, layout.line_ex] > 0), closed)
-    states = lines, lines, is_on(busbar[:, layout.generator] > 0, running), busbar[:, layout.load] > 0
-    positions = layout.line_or, layout.line_ex, layout.generator, layout.load
-    return [
-        _Placed(torch.tensor(node[:, at]), torch.tensor(state)) for at, state in zip(positions, states, strict=True)
-    ]
+    lines = is_on(origin & end, closed)
+    states = lines, lines, is_on(generator, running), load
+    return [_Placed(node[:, at], state) for at, state in zip(positions, states, strict=True)]

@@ -22,14 +22,14 @@ class Flow(BatchResult):
     def __init__(
         self, numbers: ndarray, spans: Mapping[str, tuple[int, int]], status: ndarray, detail: ndarray, bus_id: ndarray
     ) -> None:
-        self._numbers, self._spans, self._detail, self._bus_id = numbers, spans, detail, bus_id
+        self.numbers, self._spans, self.detail, self._bus_id = numbers, spans, detail, bus_id
         self.status = status
 
     def __getitem__(self, name: str) -> ndarray:
         if name not in self._spans:
             raise KeyError(f"{name!r} was not computed. This result holds {', '.join(self)}; see `outputs=`.")
         (first, width), rows = self._spans[name], len(self.status)
-        return self._numbers[first * rows : (first + width) * rows].reshape(rows, width)
+        return self.numbers[first * rows : (first + width) * rows].reshape(rows, width)
 
     def __iter__(self) -> Iterator[str]:
         return iter(self._spans)
@@ -44,31 +44,34 @@ class Flow(BatchResult):
     @property
     def is_cut(self) -> ndarray:
         """Rows in which some bus has no path to a slack, whether or not their main island was solved."""
-        return (self._detail[:, 1] >= 0) & ~self.diverged
+        return (self.detail[:, 1] >= 0) & ~self.diverged
 
     @property
     def iterations(self) -> ndarray:
         """Steps taken by the block of rows that each row was solved in."""
-        return self._detail[:, 0].astype(int)
+        return self._whole_numbers(0)
 
     @property
     def lost_load_mw(self) -> ndarray:
         """Load that no slack reaches."""
-        return self._detail[:, 2]
+        return self.detail[:, 2]
 
     @property
     def mismatch_mva(self) -> ndarray:
         """The largest that is left at any bus."""
-        return self._detail[:, 3]
+        return self.detail[:, 3]
 
     @property
     def worst_bus(self) -> ndarray:
         """The id of the bus furthest from balance in a diverged row, or else of a bus that is cut off; or -1."""
-        return self._bus_id[self._detail[:, 1].astype(int)]
+        return self._bus_id[self._whole_numbers(1)]
+
+    def _whole_numbers(self, column: int) -> ndarray:
+        return self.detail[:, column].astype(int)
 
     def diagnosis(self, row: int) -> str:
         """Words that follow the row's name, such as "diverges, ..."."""
-        bus = self._bus_id[int(self._detail[row, 1])]
-        if self.status[row] == Status.DIVERGED:
-            return f"diverges, with the worst mismatch at bus {bus}"
-        return f"cuts off bus {bus}" if self._detail[row, 1] >= 0 else "converges"
+        place, is_diverged = int(self.detail[row, 1]), self.status[row] == Status.DIVERGED
+        if place < 0:
+            return "diverges" if is_diverged else "converges"
+        return f"{'diverges, with the worst mismatch at' if is_diverged else 'cuts off'} bus {int(self._bus_id[place])}"

@@ -1,22 +1,28 @@
 """A power grid that can be solved."""
 
+import re
 from collections.abc import Iterable, Mapping
 from functools import cached_property
+from importlib.util import find_spec
 from types import MappingProxyType
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy import ndarray
 from numpy.typing import ArrayLike, DTypeLike
 
 from locum.compiled import read_only
-from locum.errors import LocumError
+from locum.errors import LocumError, missing_extra
 from locum.grid.flow import Flow
-from locum.grid.inputs import Inputs
+from locum.grid.inputs import Inputs, device_of
 from locum.grid.network import Network
 from locum.grid.solver.batch import Solver
 from locum.grid.solver.block import Method
 from locum.grid.solver.marshal import NO_WEIGHTS
 from locum.grid.solver.outputs import OUTPUTS
+
+if TYPE_CHECKING:
+    from locum.grid.cuda.solver import CardSolver
 
 _PRECISIONS = np.dtype(np.float64), np.dtype(np.float32)
 
@@ -31,6 +37,7 @@ class Grid:
         self._inputs = Inputs(network)
         base = {name: read_only(values) for name, values in self._inputs.base.items()}
         self.base: Mapping[str, ndarray] = MappingProxyType(base)
+        self._card_solvers: dict[object, CardSolver] = {}
 
     def __repr__(self) -> str:
         return (
@@ -46,6 +53,22 @@ class Grid:
         """Prepared on first use."""
         return Solver(self.network, self._inputs)
 
+    def solver_on(self, device: Any) -> "Solver | CardSolver":
+        """Prepared for a device on first use."""
+        if device == "cpu" or str(device) == "cpu":
+            return self.solver
+        if not re.fullmatch(r"cuda(:\d{1,3})?", str(device)):
+            raise LocumError(f"Grids are solved on 'cpu', 'cuda' or a card such as 'cuda:1', not on {str(device)!r}.")
+        if not find_spec("torch"):
+            raise missing_extra("Solving on a card", "cuda")
+        from locum.grid.cuda.card import open_card
+        from locum.grid.cuda.solver import CardSolver
+
+        card = open_card(str(device))
+        if card not in self._card_solvers:
+            self._card_solvers[card] = CardSolver(self.solver, card)
+        return self._card_solvers[card]
+
     def solve(
         self,
         inputs: Mapping[str, ArrayLike] | None = None,
@@ -60,6 +83,7 @@ class Grid:
         shortcut: tuple[int, float] | None = None,
         dtype: DTypeLike = np.float64,
         threads: int | None = None,
+        device: Any = None,
         **named: ArrayLike | None,
     ) -> Flow:
         """Solve one power flow per row of the inputs.
@@ -76,6 +100,8 @@ class Grid:
             shortcut: A number of rough steps, and the mismatch in MVA beyond which a row is solved exactly after all.
             dtype: float64 or float32, for the outputs only.
             threads: All cores by default. The result does not depend on it.
+            device: "cpu", or a card such as "cuda"; by default, wherever the inputs are. On a card, the results are
+                torch tensors if any input is.
         """
         precision = np.dtype(dtype)
         names = OUTPUTS if outputs is None else (outputs,) if isinstance(outputs, str) else tuple(outputs)
@@ -89,9 +115,9 @@ class Grid:
                     "A shortcut takes at least one step, without dc, reactive limits or a distributed slack."
                 )
             method = method._replace(rough_steps=int(shortcut[0]), tolerance=float(shortcut[1] / self.network.base_mva))
-        return self.solver.solve(
-            *self._inputs.tables({**inputs, **named} if inputs else named), names, method, precision, threads
-        )
+        given = {**inputs, **named} if inputs else named
+        solver = self.solver_on(device or device_of(given))
+        return solver.solve(*self._inputs.tables(given, solver is not self.solver), names, method, precision, threads)
 
     @cached_property
     def _base_output(self) -> ndarray:

@@ -1,6 +1,7 @@
 """Check what the user passes to `Grid.solve`, and say exactly what is wrong with it."""
 
 from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 from numpy import ndarray
@@ -14,6 +15,22 @@ SWITCHES = ("topo_vect", "line_status", "gen_status")
 LINE_PARAMETERS = ("line_r", "line_x", "line_b", "line_tap", "line_shift_deg")
 
 
+def device_of(given: Mapping[str, Any]) -> Any:
+    """The card that holds some input, or else "cpu"."""
+    for values in given.values():
+        if getattr(values, "is_cuda", False):
+            return values.device
+    return "cpu"
+
+
+def lowest_and_highest(switch: str) -> tuple[int, int]:
+    return (DISCONNECTED, 2) if switch == "topo_vect" else (0, 1)
+
+
+def some_rows(tables: Mapping[str, ndarray], span: slice) -> dict[str, ndarray]:
+    return {name: values if len(values) == 1 else values[span] for name, values in tables.items()}
+
+
 class Inputs:
     """The tables that one grid accepts."""
 
@@ -23,15 +40,18 @@ class Inputs:
         parameters = zip(LINE_PARAMETERS, (lines.r, lines.x, charging, lines.tap, lines.shift_deg), strict=True)
         self.base = network.base_inputs() | {"gen_status": network.generators.running} | dict(parameters)
 
-    def tables(self, given: Mapping[str, ArrayLike | None]) -> tuple[dict[str, ndarray], int]:
-        """Each input as (rows, elements), or as one row that serves all; and the number of rows."""
+    def tables(self, given: Mapping[str, ArrayLike | None], tensors: bool = False) -> tuple[dict[str, ndarray], int]:
+        """Each input as (rows, elements), or as one row that serves all; and the number of rows.
+
+        With `tensors`, those of torch stay what they are.
+        """
         tables, rows, sized_by = {}, 1, ""
         for name, values in given.items():
             if name not in self.base:
                 raise unknown("input", name, self.base)
             if values is None:
                 continue
-            table = tables[name] = self._table(name, values)
+            table = tables[name] = self._table(name, values, tensors)
             if len(table) not in (1, rows) and sized_by:
                 raise LocumError(
                     f"{name} has {len(table):,} rows but {sized_by} has {rows:,}. Give each input the same rows."
@@ -40,18 +60,21 @@ class Inputs:
                 rows, sized_by = len(table), name
         return tables, rows
 
-    def _table(self, name: str, values: ArrayLike) -> ndarray:
+    def _table(self, name: str, values: Any, tensors: bool) -> ndarray:
         width = len(self.base[name])
         try:
-            table = np.asarray(values)
-            table = table if table.dtype.kind in "biuf" else table.astype(float)
+            if tensors and hasattr(values, "is_cuda"):
+                table = values
+            else:
+                table = np.asarray(values)
+                table = table if table.dtype.kind in "biuf" else table.astype(float)
         except (TypeError, ValueError) as error:
             raise LocumError(
                 f"{name} is not a table of numbers ({error}). Give it the shape (rows, {width})."
             ) from error
         if table.ndim not in (1, 2) or table.shape[-1] != width:
             raise LocumError(
-                f"{name} has shape {table.shape}, expected (rows, {width}) or ({width},). "
+                f"{name} has shape {tuple(table.shape)}, expected (rows, {width}) or ({width},). "
                 f"Give one column for each entry of grid.base[{name!r}]."
             )
         return table if table.ndim == 2 else table[None]
@@ -60,17 +83,17 @@ class Inputs:
         """A table of busbars or of on and off, as int8."""
         if table.dtype.kind == "b" and name != "topo_vect":
             return np.ascontiguousarray(table).view(np.int8)
-        if name == "topo_vect":
-            lowest, highest, advice = DISCONNECTED, 2, "Use busbar 1 or 2, or -1 to disconnect."
-        else:
-            lowest, highest, advice = 0, 1, "Use true or 1 for in service, and false or 0 for out."
+        lowest, highest = lowest_and_highest(name)
         if not table.size or (lowest <= table.min() and table.max() <= highest):
             small = np.ascontiguousarray(table, np.int8)
             is_whole = table.dtype.kind != "f" or np.array_equal(small, table)
             if is_whole and (lowest == 0 or np.count_nonzero(small) == small.size):
                 return small
-        allowed = (DISCONNECTED, 1, 2) if name == "topo_vect" else (0, 1)
-        raise self._fault(name, table, ~np.isin(table, allowed), first_row + np.arange(len(table)), advice)
+        if name == "topo_vect":
+            advice = "Use busbar 1 or 2, or -1 to disconnect."
+        else:
+            advice = "Use true or 1 for in service, and false or 0 for out."
+        raise self._fault(name, table, ~np.isin(table, (lowest, 1, highest)), first_row + np.arange(len(table)), advice)
 
     def check_numbers(self, tables: Mapping[str, ndarray], rows: ndarray, first_row: int) -> None:
         """Bad numbers always make a row fail, so only failed `rows` need this look."""

@@ -51,7 +51,7 @@ class GridSimulator:
             )
             for name, split in benchmark.splits.items()
         }
-        if not (base := self._grid.solve(outputs=[])).converged[0]:
+        if not (base := self._grid.solve(outputs=[], device=device)).converged[0]:
             raise LocumError(
                 f"The base case of {network.name} {base.diagnosis(0)}. Mend it, or try `balance = true` under [system]."
             )
@@ -135,7 +135,8 @@ class GridSimulator:
         )
 
     def _solve(self, inputs: Fields, outputs: list[str]) -> Flow:
-        return self._grid.solve({name: inputs[name] for name in INPUTS}, outputs=outputs, dtype=np.float32, threads=1)
+        given = {name: inputs[name] for name in INPUTS}
+        return self._grid.solve(given, outputs=outputs, dtype=np.float32, threads=1, device=self._device)
 
     def _stored(self, inputs: Fields, flow: Flow) -> dict[str, ndarray]:
         made = {**flow, **inputs, SOLVED_PRODUCTION: flow["prod_p"], "status": flow.status.copy()}

@@ -31,11 +31,12 @@ class Shortcut:
 
     def __init__(self, task: Task, **settings: Any) -> None:
         self.settings = validated(ShortcutSettings, settings, "the settings of shortcut")
-        self._grid, self._outputs = Grid(task.system), tuple(task.outputs)
+        self._grid, self._outputs, self._device = Grid(task.system), tuple(task.outputs), task.device
         self.largest_residual_mva = math.inf
 
     def _rough(self, inputs: Fields, largest_mva: float, outputs: tuple[str, ...]) -> Flow:
-        return self._grid.solve(inputs, outputs=outputs, dtype=np.float32, shortcut=(self.settings.steps, largest_mva))
+        shortcut = self.settings.steps, largest_mva
+        return self._grid.solve(inputs, outputs=outputs, dtype=np.float32, shortcut=shortcut, device=self._device)
 
     def residuals(self, inputs: Fields) -> ndarray:
         """Each row's largest mismatch after the fixed work, in MVA."""

@@ -13,10 +13,10 @@ class Exact:
     _dc: ClassVar[bool] = False
 
     def __init__(self, task: Task) -> None:
-        self._grid, self._outputs = Grid(task.system), tuple(task.outputs)
+        self._grid, self._outputs, self._device = Grid(task.system), tuple(task.outputs), task.device
 
     def predict(self, inputs: Fields) -> Fields:
-        return self._grid.solve(inputs, outputs=self._outputs, dc=self._dc, dtype=np.float32)
+        return self._grid.solve(inputs, outputs=self._outputs, dc=self._dc, dtype=np.float32, device=self._device)
 
 
 class DirectCurrent(Exact):

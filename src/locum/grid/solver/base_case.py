@@ -45,7 +45,7 @@ class BaseCase:
 
     @cached_property
     def predictor(self) -> Predictor:
-        if abs(self._circuit.ac.value).max() > STIFFEST_PREDICTED * abs(self._power).max():
+        if not self.is_solved or abs(self._circuit.ac.value).max() > STIFFEST_PREDICTED * abs(self._power).max():
             return NO_PREDICTOR
         block = self._solve(careful=False)  # one more step leaves the factors at the solution
         if block is None:

@@ -11,7 +11,7 @@ from locum.compiled import read_only
 from locum.cores import available_cores
 from locum.errors import unknown
 from locum.grid.flow import Flow
-from locum.grid.inputs import INJECTIONS, LINE_PARAMETERS, SWITCHES, Inputs
+from locum.grid.inputs import INJECTIONS, LINE_PARAMETERS, SWITCHES, Inputs, some_rows
 from locum.grid.network import Network
 from locum.grid.solver.base_case import BaseCase
 from locum.grid.solver.block import CONVERGED, DIVERGED, Injections, LineChanges, Method, Results, Switches, allocate
@@ -39,13 +39,13 @@ class Solver:
         self.widths = dict.fromkeys(LINE_OUTPUTS, lines) | {"vm_pu": buses, "va_deg": buses}
         self.widths |= {"prod_p": generators, "prod_q": generators, "load_v": len(network.loads.bus)}
         self.widths |= dict.fromkeys((*NODE_OUTPUTS, *ADJOINT_OUTPUTS), 2 * len(rank))
-        self._bus_id = np.full(len(rank) + 1, -1)  # of each bus in the circuit, and of "none" at the end
-        self._bus_id[self.circuit.labelled[::-1]] = network.labels.ids[::-1]
-        self._base = {name: input_table(inputs.base[name]) for name in INJECTIONS}
-        self._base |= dict.fromkeys(("by_angle", "by_magnitude"), input_table(NO_WEIGHTS))
-        self._base_case = BaseCase(network, self.circuit, rank, Injections(**self._base))
+        self.bus_id = np.full(len(rank) + 1, -1)  # of each bus in the circuit, and of "none" at the end
+        self.bus_id[self.circuit.labelled[::-1]] = network.labels.ids[::-1]
+        self.base = {name: input_table(inputs.base[name]) for name in INJECTIONS}
+        self.base |= dict.fromkeys(("by_angle", "by_magnitude"), input_table(NO_WEIGHTS))
+        self.base_case = BaseCase(network, self.circuit, rank, Injections(**self.base))
         self._idle: dict[bool, list[Prepared]] = defaultdict(list)
-        self._columns = lru_cache(64)(self._place_outputs)
+        self.columns = lru_cache(64)(self._place_outputs)
 
     def solve(
         self,
@@ -56,11 +56,9 @@ class Solver:
         dtype: np.dtype,
         threads: int | None,
     ) -> Flow:
-        spans, first_column, width, total = self._columns(names)
-        numbers, status, detail = np.empty(rows * total, dtype), np.empty(rows, np.int8), np.empty((rows, 4))
-        flow, table = Flow(numbers, spans, status, detail, self._bus_id), output_table(numbers)
-        if not self._base_case.is_solved:
-            method = _exact(method)._replace(careful=True)
+        (_, first_column, width, _), flow = self.columns(names), self.empty_flow(rows, names, dtype)
+        table, status, detail = output_table(flow.numbers), flow.status, flow.detail
+        method = self.first_attempt(method)
         # An output that is not wanted has a negative first column and no width, so its offset stays negative.
         if rows <= 4 * WIDTH:
             self._solve_chunk(tables, 0, method, Results(table, first_column * rows, status, detail), flow)
@@ -71,14 +69,8 @@ class Solver:
 
         def solve_chunk(first: int) -> None:
             span = slice(first, first + size)
-            chunk = {name: values if len(values) == 1 else values[span] for name, values in tables.items()}
-            self._solve_chunk(
-                chunk,
-                first,
-                method,
-                Results(table, first_column * rows + first * width, status[span], detail[span]),
-                flow,
-            )
+            out = Results(table, first_column * rows + first * width, status[span], detail[span])
+            self._solve_chunk(some_rows(tables, span), first, method, out, flow)
 
         firsts = range(0, rows, size)
         workers = min(threads or available_cores(), len(firsts))
@@ -89,6 +81,13 @@ class Solver:
             with ThreadPoolExecutor(workers) as pool:
                 list(pool.map(solve_chunk, firsts))
         return flow
+
+    def empty_flow(self, rows: int, names: tuple[str, ...], dtype: np.dtype) -> Flow:
+        spans, _, _, total = self.columns(names)
+        return Flow(np.empty(rows * total, dtype), spans, np.empty(rows, np.int8), np.empty((rows, 4)), self.bus_id)
+
+    def first_attempt(self, method: Method) -> Method:
+        return method if self.base_case.is_solved else _exact(method)._replace(careful=True)
 
     def _place_outputs(self, names: tuple[str, ...]) -> tuple[dict[str, tuple[int, int]], ndarray, ndarray, int]:
         """Outputs follow each other: each one's first column and width, by name and by number, and the total."""
@@ -101,22 +100,21 @@ class Solver:
         return spans, first_column, width, total
 
     def _solve_chunk(self, tables: dict[str, ndarray], first: int, method: Method, out: Results, flow: Flow) -> None:
-        given = Injections(*[input_table(tables[k]) if k in tables else self._base[k] for k in Injections._fields])
+        given = Injections(*[input_table(tables[k]) if k in tables else self.base[k] for k in Injections._fields])
         switches = Switches(
             *[self.inputs.switch_bytes(k, tables[k], first) if k in tables else NOT_GIVEN for k in SWITCHES]
         )
         count, predicted = len(out.status), bool(tables) and not (method.dc or method.careful)
         rows = _FIRST_ROW if count == 1 else np.arange(count)
         if count > WIDTH and (len(switches.topo_vect) > 1 or (predicted and len(switches.line_status) > 1)):
-            severity = (self._base_case.predictor if predicted else NO_PREDICTOR).severity
+            severity = (self.base_case.predictor if predicted else NO_PREDICTOR).severity
             grouping_keys(self.circuit.switching, severity, Switches(*map(read_only, switches)), rows)
             rows = np.argsort(rows)
-        changes = NO_CHANGES if tables.keys().isdisjoint(LINE_PARAMETERS) else self._line_changes(tables, count, first)
+        changes = NO_CHANGES if tables.keys().isdisjoint(LINE_PARAMETERS) else self.line_changes(tables, count, first)
         if not self._run(predicted, given, switches, changes, rows, method, out):
             return
         self.inputs.check_numbers(tables, np.flatnonzero(out.status != CONVERGED), first)
-        retries = [_exact(method)] * bool(method.rough_steps) + [_exact(method)._replace(careful=True)]
-        for retry in () if method.dc or method.careful else retries:
+        for retry in retries(method):
             if len(diverged := rows[out.status[rows] == DIVERGED]):
                 self._run(predicted, given, switches, changes, diverged, retry, out)
         failed = first + np.flatnonzero(out.status != CONVERGED)
@@ -128,13 +126,13 @@ class Solver:
         try:
             prepared = idle.pop()
         except IndexError:
-            predictor = self._base_case.predictor if predicted else NO_PREDICTOR
-            prepared = Prepared(self.circuit, self._base_case.start, predictor, allocate(self.circuit))
+            predictor = self.base_case.predictor if predicted else NO_PREDICTOR
+            prepared = Prepared(self.circuit, self.base_case.start, predictor, allocate(self.circuit))
         failures = prepared.solve(*batch)
         idle.append(prepared)
         return failures
 
-    def _line_changes(self, tables: dict[str, ndarray], rows: int, first: int) -> LineChanges:
+    def line_changes(self, tables: dict[str, ndarray], rows: int, first: int) -> LineChanges:
         base, lines = self.inputs.base, self.network.lines
         differs = np.zeros((rows, len(lines.r)), bool)
         for name in tables.keys() & LINE_PARAMETERS:
@@ -148,6 +146,13 @@ class Solver:
         charging = 0.5j * (b - base["line_b"][line])
         coefficients = two_ports(r, x, lines.shunt_or[line] + charging, lines.shunt_ex[line] + charging, tap, shift)
         return LineChanges(np.searchsorted(row, np.arange(rows + 1)), line, coefficients.ravel())
+
+
+def retries(method: Method) -> list[Method]:
+    """What is tried, in turn, on the rows that diverge."""
+    if method.dc or method.careful:
+        return []
+    return [_exact(method)] * bool(method.rough_steps) + [_exact(method)._replace(careful=True)]
 
 
 def _exact(method: Method) -> Method:

@@ -1,12 +1,13 @@
 """What goes into the kernel and comes out of it, and the work arrays for one block of WIDTH rows."""
 
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy import ndarray
 
 from locum.grid.solver.circuit import Circuit
-from locum.grid.solver.lanes import WIDTH, empty
+from locum.grid.solver.lanes import empty
 from locum.grid.solver.pattern import Matrix, Pattern, room_for_splits
 from locum.grid.solver.tables import Table
 from locum.grid.solver.two_ports import COEFFICIENTS
@@ -14,6 +15,7 @@ from locum.grid.solver.two_ports import COEFFICIENTS
 CONVERGED, DIVERGED, ISLANDED = 0, 1, 2
 MOST_LABELS = 48
 Columns = tuple[ndarray, ...]
+Allocator = Callable[[int, Any], Any]  # from a number of items and a dtype
 
 
 class Injections(NamedTuple):
@@ -161,44 +163,66 @@ class Block(NamedTuple):
     columns: Columns  # on their way from or to a table
 
 
+class Shared(NamedTuple):
+    """What decides a block's shape."""
+
+    circuit: Circuit
+    pattern: Pattern
+    busbars: ndarray
+    matrices: tuple[Matrix, Matrix]  # the AC bus matrix in float32, and in float64
+
+
+class Room(NamedTuple):
+    """The number of items in the largest work arrays."""
+
+    patches: int
+    changed_lines: int
+    fast_slots: int
+    careful_slots: int
+    dc_slots: int
+
+
 def allocate(circuit: Circuit) -> Block:
     """With room for the worst case, most of which is never touched."""
+    pattern, lines = room_for_splits(circuit.filled), len(circuit.switching.base_closed)
+    shared = Shared(circuit, pattern, np.zeros(len(circuit.kv), np.uint8), (circuit.ac.in_single(), circuit.ac))
+    room = Room(16 * lines, lines, *[len(pattern.column)] * 3)
+    return arrange(shared, room, empty, np.zeros, np.zeros)
+
+
+def arrange(shared: Shared, room: Room, lanes: Allocator, plain: Allocator, scratch: Allocator) -> Block:
+    """Work arrays come from `lanes`, those with one number an item from `plain`, and a row's own from `scratch`."""
+    circuit, pattern, busbars, matrices = shared
     nodes, lines, positions = 2 * len(circuit.kv), len(circuit.switching.base_closed), len(circuit.switching.base)
-    pattern = room_for_splits(circuit.filled)
-    slots, patches, widest = len(pattern.column), 16 * lines, max(positions, nodes, len(circuit.labelled))
+    widest, slacks, index = max(positions, nodes, len(circuit.labelled)), len(circuit.units.slacks), np.int32
 
-    def jacobian(dtype: type) -> Jacobian:
-        matrix = circuit.ac._replace(value=circuit.ac.value.astype(dtype, copy=False))
-        return Jacobian(matrix, empty(nodes, dtype), empty(2 * slots, dtype), empty(nodes, dtype))
+    def jacobian(matrix: Matrix, slots: int, dtype: type) -> Jacobian:
+        return Jacobian(matrix, lanes(nodes, dtype), lanes(2 * slots, dtype), lanes(nodes, dtype))
 
-    def indices(count: int) -> ndarray:
-        return np.zeros(count, np.int32)
-
-    slacks, busbars = np.zeros((len(circuit.units.slacks), WIDTH), np.int64), np.zeros(nodes // 2, np.uint8)
     return Block(
-        Seats(empty(1, np.int64), empty(positions, np.int8), empty(nodes, np.int8), slacks, busbars),
+        Seats(lanes(1, np.int64), lanes(positions, np.int8), lanes(nodes, np.int8), lanes(slacks, np.int64), busbars),
         Search(
-            indices(2 * positions),
-            np.zeros(MOST_LABELS, np.int64),
-            indices(MOST_LABELS),
-            indices(nodes),
-            indices(nodes),
+            scratch(2 * positions, index),
+            scratch(MOST_LABELS, np.int64),
+            scratch(MOST_LABELS, index),
+            scratch(nodes, index),
+            scratch(nodes, index),
         ),
         pattern,
         Patches(
-            first=indices(nodes),
-            following=indices(patches),
-            column=indices(patches),
-            value=empty(patches, complex),
-            touched=indices(lines + 1),
-            is_plain=indices(lines),
-            slot=indices(lines),
-            coefficients=empty(COEFFICIENTS * lines, complex),
+            first=plain(nodes, index),
+            following=plain(room.patches, index),
+            column=plain(room.patches, index),
+            value=lanes(room.patches, complex),
+            touched=plain(lines + 1, index),
+            is_plain=plain(lines, index),
+            slot=plain(lines, index),
+            coefficients=lanes(COEFFICIENTS * room.changed_lines, complex),
         ),
-        Nodes(*(empty(nodes, dtype) for dtype in (complex, complex, complex, np.float32, np.float32, float, float))),
-        Controls(empty(nodes, complex), empty(nodes, float), empty(nodes, float), empty(1, float)),
-        jacobian(np.complex64),
-        jacobian(np.complex128),
-        Linear(empty(slots, float), empty(nodes, float)),
-        tuple(empty(widest, float) for _ in range(4)),
+        Nodes(*(lanes(nodes, dtype) for dtype in (complex, complex, complex, np.float32, np.float32, float, float))),
+        Controls(lanes(nodes, complex), lanes(nodes, float), lanes(nodes, float), lanes(1, float)),
+        jacobian(matrices[0], room.fast_slots, np.complex64),
+        jacobian(matrices[1], room.careful_slots, np.complex128),
+        Linear(lanes(room.dc_slots, float), lanes(nodes, float)),
+        tuple(lanes(widest, float) for _ in range(4)),
     )

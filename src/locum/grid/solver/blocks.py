@@ -4,7 +4,7 @@ A 2-vector is a complex number, and a block is the tuple of its two columns.
 """
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 from numba import types
 from numba.extending import overload
@@ -12,18 +12,27 @@ from numba.extending import overload
 from locum.grid.solver.lanes import load, pair, store, where
 
 
+class ByEntry(NamedTuple):
+    """Two forms of one function: `block` if its first argument is, or holds, a block, and else `scalar`."""
+
+    scalar: Callable[..., Any]
+    block: Callable[..., Any]
+
+    def overloaded(self, overload: Any, **jit_options: Any) -> Callable[..., Any]:
+        def either(*args: Any) -> Any:
+            raise NotImplementedError("only compiled code can call this")
+
+        def choose(*args: Any) -> Callable[..., Any]:
+            is_block = isinstance(args[0], types.BaseTuple) or isinstance(args[0].dtype, types.Complex)
+            return self.block if is_block else self.scalar
+
+        overload(either, strict=False, jit_options={"forceinline": True, **jit_options})(choose)
+        either.__dict__["forms"] = self
+        return either
+
+
 def _by_entry(scalar: Callable[..., Any], block: Callable[..., Any]) -> Callable[..., Any]:
-    """A function that compiles to `block` if its first argument is, or holds, a block, and else to `scalar`."""
-
-    def either(*args: Any) -> Any:
-        raise NotImplementedError("only compiled code can call this")
-
-    def choose(*args: Any) -> Callable[..., Any]:
-        is_block = isinstance(args[0], types.BaseTuple) or isinstance(args[0].dtype, types.Complex)
-        return block if is_block else scalar
-
-    overload(either, strict=False, jit_options={"forceinline": True, "_nrt": False, "error_model": "numpy"})(choose)
-    return either
+    return ByEntry(scalar, block).overloaded(overload, _nrt=False, error_model="numpy")
 
 
 def _write_block(array: Any, slot: Any, entry: Any) -> None:

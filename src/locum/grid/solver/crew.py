@@ -1,7 +1,7 @@
 """How the members of a crew share the work on one block of rows.
 
 On a processor the crew is one thread, and all of this compiles to nothing. On a card each member is a warp, and
-`grid/cuda/warps.py` replaces these functions. Every step ends with the crew met, and what it returns is the same for all.
+`grid/cuda/warps.py` replaces these functions. A step ends with the crew met, and returns the same to every member.
 """
 
 from locum.compiled import inline

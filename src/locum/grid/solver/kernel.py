@@ -19,6 +19,8 @@ from locum.grid.solver.block import (
     Nodes,
     Predictor,
     Results,
+    Search,
+    Seats,
     Start,
     Switches,
 )
@@ -56,7 +58,7 @@ def solve_rows(
     lane, solved = 0, 0
     seating.vacate(switching, slacks, seats, lane_numbers() < lane)
     for k in range(len(rows)):
-        if admit(circuit, block, given, switches, rows[k], lane, method, out):
+        if admit(circuit, seats, block.search, given, switches, rows[k], lane, method, out):
             lane += 1
         else:
             seating.vacate(switching, slacks, seats, lane_numbers() < lane)
@@ -73,7 +75,8 @@ def solve_rows(
 @inline
 def admit(
     circuit: Circuit,
-    block: Block,
+    seats: Seats,
+    search: Search,
     given: Injections,
     switches: Switches,
     row: int,
@@ -82,7 +85,7 @@ def admit(
     out: Results,
 ) -> bool:
     """Seat a row in a vacant lane. Returns false if the row is islanded, and so is not to be solved."""
-    switching, units, seats, search, cut_off = circuit.switching, circuit.units, block.seats, block.search, -1
+    switching, units, cut_off = circuit.switching, circuit.units, -1
     seats.row[0, lane] = row
     count = seating.seat(switching, circuit.branches, units.at, switches, row, seats.busbar, lane, search.changed)
     if not islands.is_surely_whole(switching, units, seats, lane, search, count):

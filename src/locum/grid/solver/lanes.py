@@ -323,8 +323,12 @@ def _unary(python_operator: Any, emit: Callable[[Any, Any], Any]) -> None:
         return _join(builder, [emit(builder, part) for part in parts])
 
 
+def _number_type(part: Any) -> ir.Type:
+    return getattr(part.type, "element", part.type)
+
+
 def _is_integer(parts: list[Any]) -> bool:
-    return isinstance(getattr(parts[0].type, "element", parts[0].type), ir.IntType)
+    return isinstance(_number_type(parts[0]), ir.IntType)
 
 
 def _add(builder: Any, a: list[Any], b: list[Any]) -> list[Any]:
@@ -333,9 +337,13 @@ def _add(builder: Any, a: list[Any], b: list[Any]) -> list[Any]:
     return [builder.fadd(x, y, flags=FUSE) for x, y in zip(a, b, strict=False)] + a[len(b) :] + b[len(a) :]
 
 
+def _negate(builder: Any, part: Any) -> Any:
+    return builder.fsub(_spread(builder, _number_type(part)(-0.0), part.type), part)  # CUDA's LLVM has no `fneg`
+
+
 def _subtract(builder: Any, a: list[Any], b: list[Any]) -> list[Any]:
     shared = [builder.fsub(x, y, flags=FUSE) for x, y in zip(a, b, strict=False)]
-    return shared + a[len(b) :] + [builder.fneg(y) for y in b[len(a) :]]
+    return shared + a[len(b) :] + [_negate(builder, y) for y in b[len(a) :]]
 
 
 def _multiply(builder: Any, a: list[Any], b: list[Any]) -> list[Any]:
@@ -372,5 +380,5 @@ for _operators, _emit in (
         _binary(_operator, _emit)
 for _name, _symbol in {"lt": "<", "le": "<=", "gt": ">", "ge": ">=", "eq": "==", "ne": "!="}.items():
     _binary(getattr(operator, _name), _comparison(_symbol), mask=True)
-_unary(operator.neg, lambda builder, part: builder.fneg(part))
+_unary(operator.neg, _negate)
 _unary(operator.invert, lambda builder, part: builder.not_(part))

@@ -10,7 +10,7 @@ from numpy import ndarray
 from scipy import sparse
 from scipy.sparse.linalg import splu
 
-from locum.compiled import inline, step
+from locum.compiled import inline, kernel, step
 from locum.grid.solver.lanes import load
 
 
@@ -20,6 +20,9 @@ class Matrix(NamedTuple):
     start: ndarray
     column: ndarray
     value: ndarray
+
+    def in_single(self) -> "Matrix":
+        return self._replace(value=self.value.astype(np.complex64))
 
 
 class Pattern(NamedTuple):
@@ -65,6 +68,17 @@ def room_for_splits(filled: Matrix) -> Pattern:
     nodes, slots, updates = 2 * buses, 4 * len(row), 2 * int(((2 * later + 1) ** 2).sum())
     sizes = nodes, 1, 2, nodes, nodes, nodes, slots, slots, slots + 2, updates, updates, nodes
     return Pattern(*(np.empty(size, np.uint32) for size in sizes))
+
+
+def pattern_of(filled: Matrix, matrix: Matrix, busbars: ndarray) -> Pattern:
+    pattern = room_for_splits(filled)
+    _expand(filled, matrix, busbars, pattern)
+    return pattern
+
+
+@kernel
+def _expand(filled: Matrix, matrix: Matrix, busbars: ndarray, pattern: Pattern) -> None:
+    expand(filled, matrix, busbars, pattern)
 
 
 @step

@@ -1,15 +1,12 @@
 """The kernel, bound to everything that outlives a call, so that one row costs little more than its sums."""
 
-import sys
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from threading import Timer
+from collections.abc import Callable
 from typing import Any, ClassVar
 
 from numba import typeof, types
 from numba.experimental import structref
 
-from locum.compiled import kernel
+from locum.compiled import explained_wait, kernel
 from locum.grid.solver.block import Block, Predictor, Start
 from locum.grid.solver.circuit import Circuit
 from locum.grid.solver.kernel import solve_rows
@@ -56,17 +53,7 @@ class Prepared:
         Read-only arrays then need no kernel of their own, either.
         """
         if self._entry_point is None:
-            with _explained_wait():
+            with explained_wait("this machine"):
                 self._entry_point = _solve.compile((typeof(self._bundle), typeof(batch)))
             self._entry_points[typeof(self._bundle)] = self._entry_point
         return self._entry_point(self._bundle, batch)
-
-
-@contextmanager
-def _explained_wait() -> Iterator[None]:
-    notice = Timer(2.0, print, ["Compiling the solver for this machine. This happens once."], {"file": sys.stderr})
-    notice.start()
-    try:
-        yield
-    finally:
-        notice.cancel()

@@ -1,0 +1,54 @@
+"""The compiled kernel: kept on disk, loaded by the driver, and launched."""
+
+from pathlib import Path
+from threading import Lock
+from typing import Any
+
+import numpy as np
+from numpy import ndarray
+
+from locum.compiled import digest, explained_wait
+from locum.errors import LocumError
+from locum.grid.readers.cache import cached
+
+STORED = "kernel.npz"  # a zip file has a checksum, so the driver never gets a damaged kernel
+
+
+class Binary:
+    def __init__(self, capability: tuple[int, int]) -> None:
+        self._capability, self._kernel, self._lock = capability, None, Lock()
+
+    def launch(self, blocks: int, threads: tuple[int, int], stream: int, arguments: tuple, words: ndarray) -> None:
+        """`words` are the `arguments`, flattened."""
+        from cuda.bindings import driver
+
+        with self._lock:
+            if self._kernel is None:
+                image = cubin(arguments, self._capability)
+                library = _checked(driver.cuLibraryLoadData(image, [], [], 0, [], [], 0))
+                self._kernel = driver.CUfunction(int(_checked(driver.cuLibraryEnumerateKernels(1, library))[0]))
+        addresses = words.ctypes.data + words.itemsize * np.arange(len(words))
+        shape, shared_bytes = (blocks, 1, 1, *threads, 1), 8 * threads[0] * threads[1]
+        _checked(driver.cuLaunchKernel(self._kernel, *shape, shared_bytes, stream, addresses.ctypes.data, 0))
+
+
+def cubin(arguments: tuple, capability: tuple[int, int]) -> bytes:
+    from locum.grid.cuda.compiler import compile_kernel
+
+    def build(folder: Path) -> None:
+        with explained_wait("this card"):
+            np.savez(folder / STORED, np.frombuffer(compile_kernel(arguments, capability), np.uint8))
+
+    def load(folder: Path) -> bytes:
+        with np.load(folder / STORED) as stored:
+            return stored["arr_0"].tobytes()
+
+    here = Path(__file__).parent
+    sources = digest(here), digest(here.parent / "solver")
+    return cached(f"kernel for {capability}", [], build, load, sources)
+
+
+def _checked(result: tuple) -> Any:
+    if result[0]:
+        raise LocumError(f"The CUDA driver refused the solver ({result[0].name}). Update the driver, or use the CPU.")
+    return result[-1]

@@ -1,0 +1,124 @@
+"""One card: its memory and streams, which torch manages, and the kernel's launch."""
+
+import struct
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cache
+from importlib.util import find_spec
+from queue import LifoQueue
+from typing import Any
+
+import numpy as np
+import torch
+from numpy import ndarray
+from torch import Tensor
+
+from locum.errors import LocumError, missing_extra
+from locum.grid.cuda.binary import Binary
+from locum.grid.cuda.limits import LARGEST_CREW, WARP
+from locum.grid.cuda.stacks import Stack
+
+STREAMS = 8
+
+
+class Card:
+    width = WARP
+
+    def __init__(self, device: torch.device) -> None:
+        properties = torch.cuda.get_device_properties(device)
+        self.device, self.resident_warps = device, LARGEST_CREW * properties.multi_processor_count
+        self._binary = Binary((properties.major, properties.minor))
+        # Always the same streams, since torch keeps freed memory apart for each.
+        self._streams: LifoQueue[torch.cuda.Stream] = LifoQueue()
+        for _ in range(STREAMS):
+            self._streams.put(torch.cuda.Stream(device))
+
+    def free_bytes(self) -> int:
+        """With what torch holds but does not use."""
+        spare = torch.cuda.memory_reserved(self.device) - torch.cuda.memory_allocated(self.device)
+        return torch.cuda.mem_get_info(self.device)[0] + spare
+
+    @contextmanager
+    def own_stream(self) -> Iterator[None]:
+        stream = self._streams.get()
+        try:
+            with torch.cuda.stream(stream):
+                yield
+        finally:
+            self._streams.put(stream)
+
+    def finish(self) -> None:
+        """Wait for the current stream."""
+        torch.cuda.current_stream(self.device).synchronize()
+
+    def empty(self, shape: tuple[int, ...], dtype: Any) -> Any:
+        return torch.empty(shape, dtype=_torch_dtype(dtype), device=self.device)
+
+    def staging(self, shape: tuple[int, ...], dtype: torch.dtype) -> Tensor:
+        """Host memory that the card can copy while it computes."""
+        return torch.empty(shape, dtype=dtype, device="cpu", pin_memory=True)
+
+    def upload(self, nested: Any) -> Any:
+        """The same tuples, with a tensor for each array. The copies are only queued."""
+        if isinstance(nested, tuple):
+            items = [self.upload(item) for item in nested]
+            return nested._make(items) if hasattr(nested, "_make") else tuple(items)
+        if not isinstance(nested, ndarray):
+            return nested
+        staged = self.staging(nested.shape, _torch_dtype(nested.dtype))
+        np.copyto(staged.numpy(), nested)
+        return staged.to(self.device, non_blocking=True)
+
+    def resident(self, nested: Any) -> Any:
+        """Uploaded, and ready for any stream."""
+        uploaded = self.upload(nested)
+        self.finish()
+        return uploaded
+
+    def download(self, tensor: Any) -> ndarray:
+        """It holds its values after `finish`."""
+        return self.staging(tuple(tensor.shape), tensor.dtype).copy_(tensor, non_blocking=True).numpy()
+
+    def launch(self, crews: int, members: int, arguments: tuple) -> None:
+        words: list[int] = []
+        _flatten(arguments, words)
+        with torch.cuda.device(self.device):
+            stream = torch.cuda.current_stream()
+            stream.query()  # binds the card to this thread
+            self._binary.launch(crews, (WARP, members), stream.cuda_stream, arguments, np.array(words, np.int64))
+
+
+def open_card(name: str) -> Card:
+    """`name` is "cuda", for torch's current card, or such as "cuda:1"."""
+    if not torch.cuda.is_available():
+        cause = "no NVIDIA card or driver was found" if torch.version.cuda else "this torch was built without CUDA"
+        raise LocumError(f"Cannot use the device {name!r}: {cause}. Use the device 'cpu'.")
+    index, count = int(name.partition(":")[2] or torch.cuda.current_device()), torch.cuda.device_count()
+    if index >= count:
+        raise LocumError(f"There is no device {name!r}. The last card here is 'cuda:{count - 1}'.")
+    if not find_spec("numba_cuda"):
+        raise missing_extra("Solving on a card", "cuda")
+    return _card(index)
+
+
+@cache
+def _card(index: int) -> Card:
+    return Card(torch.device("cuda", index))
+
+
+@cache
+def _torch_dtype(dtype: Any) -> torch.dtype:
+    return torch.from_numpy(np.empty(0, dtype)).dtype
+
+
+def _flatten(value: Any, words: list[int]) -> None:
+    """numba passes each address, size and number in nested tuples as a parameter of its own."""
+    if isinstance(value, Tensor):
+        words += value.data_ptr(), *value.shape
+    elif isinstance(value, Stack):
+        words += value.arrays.data_ptr(), *value.arrays.shape[1:]
+    elif isinstance(value, tuple):
+        for item in value:
+            _flatten(item, words)
+    else:
+        words.append(struct.unpack("q", struct.pack("d", value))[0] if isinstance(value, float) else int(value))

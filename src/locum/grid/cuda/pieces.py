@@ -1,0 +1,36 @@
+"""Take a batch from the host through a card in pieces. Each has a stream, so that copies overlap the solving."""
+
+import math
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+
+from locum.cores import available_cores
+from locum.grid.cuda.card import STREAMS, Card
+from locum.grid.cuda.marshal import Tables
+from locum.grid.flow import Flow
+from locum.grid.inputs import some_rows
+
+SMALLEST_PIECE_BYTES, LARGEST_PIECE_BYTES = 2**24, 2**26  # of inputs and outputs
+
+
+def solve_in_pieces(
+    solve: Callable[[Tables, int, int, int], Flow], card: Card, tables: Tables, flow: Flow, threads: int | None
+) -> None:
+    """Fill `flow`. `solve` takes a piece, its first row, its rows, and how many pieces share the card."""
+    rows, wholes = len(flow.status), (flow.status, flow.detail, *flow.values())
+    total_bytes = sum(values.nbytes for values in (*wholes, *tables.values()))
+    pieces = max(total_bytes / LARGEST_PIECE_BYTES, min(total_bytes / SMALLEST_PIECE_BYTES, STREAMS), 1)
+    size = card.width * max(1, math.ceil(rows / round(pieces) / card.width))
+    firsts = range(0, rows, size)
+
+    def round_trip(first: int) -> None:
+        span = slice(first, first + size)
+        with card.own_stream():
+            part = solve(some_rows(tables, span), first, len(flow.status[span]), min(STREAMS, len(firsts)))
+            results = [card.download(tensor) for tensor in (part.status, part.detail, *part.values())]
+            card.finish()
+        for whole, result in zip(wholes, results, strict=True):
+            whole[span] = result
+
+    with ThreadPoolExecutor(min(STREAMS, threads or max(2, available_cores()))) as pool:
+        list(pool.map(round_trip, firsts))
