@@ -9,7 +9,6 @@ import threading
 
 import numpy as np
 import torch
-
 from numba.cuda.simulator import jit
 from numba.cuda.simulator.kernel import _get_kernel_context
 
@@ -22,12 +21,12 @@ from locum.grid.cuda.stacks import Stack
 class SimulatedCard(Card):
     width = 2
 
-    def __init__(self, resident_warps=4, free_bytes=2**30):
-        self.device, self.resident_warps, self._free_bytes = torch.device("cpu"), resident_warps, free_bytes
+    def __init__(self, resident_warps):
+        self.device, self.resident_warps = torch.device("cpu"), resident_warps
         self.launches, self._one_at_a_time = [], threading.Lock()
 
-    def free_bytes(self):
-        return self._free_bytes
+    def free_bytes(self, enough):
+        return 2**30
 
     def own_stream(self):
         return contextlib.nullcontext()
@@ -55,7 +54,9 @@ class SimulatedCard(Card):
         with self._one_at_a_time:
             sys.setswitchinterval(1e-5)  # the simulator polls for its barriers
             try:
-                jit(quiet)[crews, (self.width, members), 0, 8 * self.width * members](mapped(arguments, torch.Tensor, torch.Tensor.numpy))
+                jit(quiet)[crews, (self.width, members), 0, 8 * self.width * members](
+                    mapped(arguments, torch.Tensor, torch.Tensor.numpy)
+                )
             finally:
                 sys.setswitchinterval(interval)
 

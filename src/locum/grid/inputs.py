@@ -27,7 +27,7 @@ def lowest_and_highest(switch: str) -> tuple[int, int]:
     return (DISCONNECTED, 2) if switch == "topo_vect" else (0, 1)
 
 
-def some_rows(tables: Mapping[str, ndarray], span: slice) -> dict[str, ndarray]:
+def some_rows(tables: Mapping[str, ndarray], span: slice | ndarray) -> dict[str, ndarray]:
     return {name: values if len(values) == 1 else values[span] for name, values in tables.items()}
 
 

@@ -10,7 +10,7 @@ from simulated_card import SimulatedCard
 
 import locum
 from locum.grid import Status
-from locum.grid.cuda import card, pieces
+from locum.grid.cuda import card, crews, pieces, stages
 from locum.grid.differentiable import power_flow
 from locum.grid.grid import Grid
 from locum.grid.network import Network
@@ -21,7 +21,10 @@ needs_card = pytest.mark.skipif(not torch.cuda.is_available(), reason="no CUDA c
 
 @pytest.fixture
 def simulated(monkeypatch):
-    simulator = SimulatedCard()
+    simulator = SimulatedCard(resident_warps=4)
+    monkeypatch.setattr(crews, "SMALLEST_CREW", 2)
+    monkeypatch.setattr(crews, "LARGEST_CREW", 2)
+    monkeypatch.setattr(stages, "NARROW_LEVEL", 3)
     monkeypatch.setattr(card, "open_card", lambda name: simulator)
     return simulator
 
@@ -66,10 +69,11 @@ def assert_same(ours, theirs, atol=1e-8):
 @pytest.mark.parametrize("splits", [False, True])
 def test_outages_and_splits_match_the_cpu(grid, rows, splits):
     inputs = with_splits(grid, varied(grid, rows)) if splits else varied(grid, rows)
-    flow = grid.solve(inputs, device="cuda")
+    tolerance = 1e-10 if splits else 1e-8  # some splits are near collapse, where a small mismatch is a larger error
+    flow = grid.solve(inputs, tolerance=tolerance, device="cuda")
 
     assert isinstance(flow["a_or"], np.ndarray) and flow.converged.any()
-    assert_same(flow, grid.solve(inputs))
+    assert_same(flow, grid.solve(inputs, tolerance=tolerance))
 
 
 @pytest.mark.parametrize(
@@ -167,10 +171,10 @@ def test_pieces_from_the_host_keep_their_rows(grid, rows, monkeypatch):
 def test_little_free_memory_means_fewer_crews_and_the_same_result(grid, simulated):
     inputs, options = varied(grid, 4), {"dc": True, "outputs": ["p_or"], "device": "cuda"}
     roomy = grid.solve(inputs, **options)
-    simulated.free_bytes = lambda: 1000
+    simulated.free_bytes = lambda enough: 1000
 
     assert_array_equal(grid.solve(inputs, **options)["p_or"], roomy["p_or"])
-    assert [crews for crews, _ in simulated.launches] == [2, 1]
+    assert [count for count, _ in simulated.launches] == [2, 1]
 
 
 @pytest.mark.skipif(torch.cuda.is_available(), reason="there is a card")

@@ -33,10 +33,12 @@ class Card:
         for _ in range(STREAMS):
             self._streams.put(torch.cuda.Stream(device))
 
-    def free_bytes(self) -> int:
-        """With what torch holds but does not use."""
-        spare = torch.cuda.memory_reserved(self.device) - torch.cuda.memory_allocated(self.device)
-        return torch.cuda.mem_get_info(self.device)[0] + spare
+    def free_bytes(self, enough: float) -> int:
+        """What torch holds but does not use takes long to count, so it is added only if the rest is not `enough`."""
+        free = torch.cuda.mem_get_info(self.device)[0]
+        if free < enough:
+            free += torch.cuda.memory_reserved(self.device) - torch.cuda.memory_allocated(self.device)
+        return free
 
     @contextmanager
     def own_stream(self) -> Iterator[None]:

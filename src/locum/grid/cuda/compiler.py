@@ -34,7 +34,6 @@ def compile_kernel(arguments: tuple, capability: tuple[int, int]) -> bytes:
     )
     signature = types.void(*map(_type, arguments))
     ptx = cuda.compile_ptx(main, signature, cc=capability, launch_bounds=(WARP * LARGEST_CREW, 1))[0]
-    open("/tmp/lead/k.ptx", "w").write(ptx)
     return Program(ptx, "ptx", ProgramOptions(arch="sm_{}{}".format(*capability))).compile("cubin").code
 
 

@@ -11,7 +11,7 @@ from locum.grid.cuda.limits import LARGEST_CREW
 from locum.grid.cuda.stacks import Stack
 from locum.grid.solver.block import Block, Method, Room, Shared, arrange
 
-SMALLEST_CREW = 2
+SMALLEST_CREW = 4
 WORK_SHARE = 0.5  # of the card's free memory
 
 
@@ -35,9 +35,12 @@ def plan_crews(card: Card, rows: int, sharers: int, shared: Shared, room: Room) 
     Few rows get large crews, which fill the card; many get small ones, which wait less for each other.
     """
     blocks = math.ceil(rows / card.width)
-    members = min(max(2 ** round(math.log2(card.resident_warps / blocks)), SMALLEST_CREW), LARGEST_CREW)
-    affordable = WORK_SHARE * card.free_bytes() / sharers // _bytes_a_crew(card.width, shared, room)
-    crews = int(max(1, min(blocks, card.resident_warps // members, affordable)))
+    members = min(max(2 ** round(math.log2(card.resident_warps / blocks / sharers)), SMALLEST_CREW), LARGEST_CREW)
+    crews, claim = (
+        min(blocks, card.resident_warps // members),
+        _bytes_a_crew(card.width, shared, room) * sharers / WORK_SHARE,
+    )
+    crews = int(max(1, min(crews, card.free_bytes(enough=crews * claim) // claim)))
 
     def stack(arrays: int, width: tuple[int, ...], items: int, dtype: Any) -> Stack:
         return Stack(card.empty((arrays, items, *width), dtype))

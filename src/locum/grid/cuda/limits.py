@@ -1,4 +1,4 @@
 """The shape of a thread block."""
 
 WARP = 32
-LARGEST_CREW = 16  # warps; that many fill a multiprocessor's registers at 128 a thread
+LARGEST_CREW = 32  # warps; they fill a multiprocessor at 64 registers a thread, which is faster than half at 128

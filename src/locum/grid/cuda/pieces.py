@@ -3,6 +3,9 @@
 import math
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from typing import NamedTuple
+
+from numpy import ndarray
 
 from locum.cores import available_cores
 from locum.grid.cuda.card import STREAMS, Card
@@ -13,20 +16,27 @@ from locum.grid.inputs import some_rows
 SMALLEST_PIECE_BYTES, LARGEST_PIECE_BYTES = 2**24, 2**26  # of inputs and outputs
 
 
+class Piece(NamedTuple):
+    tables: Tables
+    first: int  # the number of its first row, for messages
+    rows: int
+    sharers: int  # how many pieces are on the card at once
+
+
 def solve_in_pieces(
-    solve: Callable[[Tables, int, int, int], Flow], card: Card, tables: Tables, flow: Flow, threads: int | None
+    solve: Callable[[Piece], Flow], card: Card, tables: Tables, chosen: ndarray | None, flow: Flow, threads: int | None
 ) -> None:
-    """Fill `flow`. `solve` takes a piece, its first row, its rows, and how many pieces share the card."""
-    rows, wholes = len(flow.status), (flow.status, flow.detail, *flow.values())
-    total_bytes = sum(values.nbytes for values in (*wholes, *tables.values()))
+    """Fill the `chosen` rows of `flow`, or all."""
+    rows, wholes = len(flow.status if chosen is None else chosen), (flow.status, flow.detail, *flow.values())
+    total_bytes = rows * sum(values[:1].nbytes for values in (*wholes, *tables.values()))
     pieces = max(total_bytes / LARGEST_PIECE_BYTES, min(total_bytes / SMALLEST_PIECE_BYTES, STREAMS), 1)
     size = card.width * max(1, math.ceil(rows / round(pieces) / card.width))
     firsts = range(0, rows, size)
 
     def round_trip(first: int) -> None:
-        span = slice(first, first + size)
+        span = slice(first, first + size) if chosen is None else chosen[first : first + size]
         with card.own_stream():
-            part = solve(some_rows(tables, span), first, len(flow.status[span]), min(STREAMS, len(firsts)))
+            part = solve(Piece(some_rows(tables, span), first, min(size, rows - first), min(STREAMS, len(firsts))))
             results = [card.download(tensor) for tensor in (part.status, part.detail, *part.values())]
             card.finish()
         for whole, result in zip(wholes, results, strict=True):

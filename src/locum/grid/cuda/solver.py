@@ -1,7 +1,7 @@
 """Solve a batch on a card, and leave the results there."""
 
 import math
-from functools import cached_property, lru_cache
+from functools import cached_property, lru_cache, partial
 from typing import Any
 
 import numpy as np
@@ -11,7 +11,7 @@ from torch import Tensor
 from locum.grid.cuda.card import Card
 from locum.grid.cuda.crews import plan_crews, room_for
 from locum.grid.cuda.marshal import Tables, check_numbers, number_table, on_host, switch_bytes
-from locum.grid.cuda.pieces import solve_in_pieces
+from locum.grid.cuda.pieces import Piece, solve_in_pieces
 from locum.grid.cuda.stages import staged_pattern
 from locum.grid.flow import Flow
 from locum.grid.inputs import LINE_PARAMETERS, SWITCHES
@@ -47,27 +47,20 @@ class CardSolver:
     ) -> Flow:
         """If any table is a tensor, so are the results."""
         method = self.host.first_attempt(method)
-
-        def solve_piece(piece: Tables, first: int, count: int, sharers: int) -> Flow:
-            return self._solve(piece, first, count, names, method, dtype, sharers)
-
         if any(isinstance(table, Tensor) for table in tables.values()):
-            return solve_piece(tables, 0, rows, 1)
+            return self._solve(names, dtype, [method, *retries(method)], Piece(tables, 0, rows, 1))
+        # A retry takes as long for one row as for thousands, so the failures of all pieces wait for each other.
         flow = self.host.empty_flow(rows, names, dtype)
-        solve_in_pieces(solve_piece, self.card, tables, flow, threads)
+        solve_in_pieces(partial(self._solve, names, dtype, [method]), self.card, tables, None, flow, threads)
+        if retries(method) and len(failed := np.flatnonzero(flow.diverged)):
+            solve_in_pieces(
+                partial(self._solve, names, dtype, retries(method)), self.card, tables, failed, flow, threads
+            )
         return flow
 
-    def _solve(
-        self,
-        tables: Tables,
-        first: int,
-        rows: int,
-        names: tuple[str, ...],
-        method: Method,
-        dtype: np.dtype,
-        sharers: int,
-    ) -> Flow:
-        """`first` numbers the rows in messages, and `sharers` solves may be on the card at once."""
+    def _solve(self, names: tuple[str, ...], dtype: np.dtype, methods: list[Method], piece: Piece) -> Flow:
+        """Each method after the first is tried on the rows that still diverge."""
+        tables, first, rows, sharers = piece
         card, inputs = self.card, self.host.inputs
         spans, first_column, _, total = self.host.columns(names)
         numbers, status = card.empty((rows * total,), dtype), card.empty((rows,), np.int8)
@@ -91,15 +84,16 @@ class CardSolver:
             card.launch(crews, members, (self._circuit, self._start, predictor, blocks, *batch))
 
         order = self._hardest_first(switches.line_status, rows)
-        attempt(order, method)
+        attempt(order, methods[0])
         if not (status != CONVERGED).any():
             return flow
         check_numbers(inputs, tables, given, status != CONVERGED, first)
-        for retry in retries(method):
+        for retry in methods[1:]:
             if len(diverged := order[status[order] == DIVERGED]):
                 attempt(diverged, retry)
         for output in flow.values():
             torch.as_tensor(output).masked_fill_((status != CONVERGED)[:, None], math.nan)
+        card.finish()  # the pattern may be freed, and reused by another stream
         return flow
 
     def _split_substations(self, topo_vect: Any) -> bytes:

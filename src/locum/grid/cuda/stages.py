@@ -6,24 +6,43 @@ from numpy import ndarray
 from locum.grid.solver.circuit import Circuit
 from locum.grid.solver.pattern import Matrix, Pattern, pattern_of
 
+NARROW_LEVEL = 16  # nodes; from the first level with fewer, a crew shares out single entries
+
 
 def staged_pattern(circuit: Circuit, busbars: ndarray) -> Pattern:
     """A node needs only those below it in the elimination tree, so a stage is a level of that tree."""
-    pattern, n = pattern_of(circuit.filled, circuit.ac, busbars), len(busbars)
+    pattern, heights = pattern_of(circuit.filled, circuit.ac, busbars), _heights(circuit.filled)
     nodes = pattern.order[: pattern.size[0]]
-    level = 2 * _heights(circuit.filled)[nodes % n] + nodes // n  # a second busbar follows its first
-    slots = int(pattern.stop[nodes[-1]])
-    updates = int(pattern.first_update[slots])
-    work = pattern.first_update[pattern.stop[nodes]] - pattern.first_update[pattern.start[nodes]]
+    start, stop = pattern.start[nodes], pattern.stop[nodes]
+    slots, updates = int(stop[-1]), int(pattern.first_update[stop[-1]])
+    level = np.concatenate([2 * heights, 2 * heights + 1])  # a second busbar follows its first
+    order, stages = _in_stages(level[nodes], stop - start)
+
+    # An entry is ready at the level of its row or column, whichever is lower; right of the pivot, it waits for that.
+    slot, row, column = np.arange(slots), np.repeat(nodes, stop - start), pattern.column[:slots]
+    is_single = level[row] >= 2 * np.argmax(np.append(np.bincount(heights), 0) < NARROW_LEVEL)
+    ready = np.where(
+        is_single, 2 * np.minimum(level[row], level[column]) + (slot > pattern.diagonal[row]), 2 * level[row]
+    )
+    firsts = np.flatnonzero(is_single | (slot == pattern.start[row]))
+    stops = np.append(firsts[1:], slots)
+    run_order, run_stages = _in_stages(ready[firsts], pattern.first_update[stops] - pattern.first_update[firsts])
     return pattern._replace(
-        order=nodes[np.lexsort((work, level))],
-        stages=np.cumsum([0, *np.unique(level, return_counts=True)[1]]).astype(np.uint32),
-        column=pattern.column[:slots],
+        order=nodes[order],
+        stages=stages,
+        runs=np.stack([row[firsts], firsts, stops], axis=1)[run_order].astype(np.uint32).ravel(),
+        run_stages=run_stages,
+        column=column,
         source=pattern.source[:slots],
         first_update=pattern.first_update[: slots + 1],
         left=pattern.left[:updates],
         above=pattern.above[:updates],
     )
+
+
+def _in_stages(stage: ndarray, work: ndarray) -> tuple[ndarray, ndarray]:
+    """An order of jobs, and where each stage starts in it. Sorted by work, they deal out evenly."""
+    return np.lexsort((work, stage)), np.cumsum([0, *np.unique(stage, return_counts=True)[1]]).astype(np.uint32)
 
 
 def _heights(filled: Matrix) -> ndarray:

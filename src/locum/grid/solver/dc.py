@@ -9,7 +9,7 @@ from locum.grid.solver.crew import crew_sum, meet, mine
 from locum.grid.solver.elimination import eliminator, substitute
 from locum.grid.solver.lanes import like, load, store, where
 from locum.grid.solver.patches import patched
-from locum.grid.solver.pattern import Matrix, Pattern, bounds
+from locum.grid.solver.pattern import Matrix, Pattern, bounds, node_of
 
 
 @inline
@@ -29,12 +29,12 @@ def solve_dc(matrix: Matrix, patches: Patches, pattern: Pattern, held: ndarray, 
         store(nodes.angle, node, where(load(nodes.free_p, node) > 0.0, 0.0, load(held, node)))
     meet()
     _balance(matrix, patches, pattern, nodes, linear.x)
-    for stage in range(len(pattern.stages) - 1):
-        start, stop = bounds(pattern, stage)
+    for stage in range(len(pattern.run_stages) - 1):
+        start, stop = bounds(pattern.run_stages, stage)
         for k in mine(stop - start):
-            node = load(pattern.order, start + k)
+            run, node = start + k, node_of(pattern, start + k)
             row, free = (matrix, patches, pattern, load(patches.first, node)), load(nodes.free_p, node)
-            _eliminate(pattern, linear.factors, node, row, free, free)
+            _eliminate(pattern, linear.factors, run, row, free, free)
         meet()
     substitute(pattern, linear.factors, linear.x)
     for position in mine(pattern.size[0]):

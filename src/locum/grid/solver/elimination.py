@@ -13,7 +13,7 @@ from locum.grid.solver.arithmetic import Value, add
 from locum.grid.solver.blocks import apply, apply_transposed, invert, minus_product, product, read, write
 from locum.grid.solver.crew import leads, meet, mine
 from locum.grid.solver.lanes import load, opaque, store
-from locum.grid.solver.pattern import Pattern, bounds
+from locum.grid.solver.pattern import Pattern, bounds, node_of
 
 
 @inline
@@ -29,19 +29,26 @@ def updated(pattern: Pattern, factors: ndarray, slot: int, entry: Value) -> Valu
 
 
 def eliminator(entry_at: Callable[..., Value]) -> Callable[..., None]:
-    """Compile the factoring of one row, whose entries are `entry_at(row, slot, is_diagonal)`."""
+    """Compile the factoring of one run of a row, whose entries are `entry_at(row, slot, is_diagonal)`."""
 
     @inline
-    def eliminate(pattern: Pattern, factors: ndarray, node: int, row: tuple, free_p: Value, free_q: Value) -> None:
-        slot, diagonal, stop = load(pattern.start, node), load(pattern.diagonal, node), load(pattern.stop, node)
-        while slot < diagonal:
+    def eliminate(pattern: Pattern, factors: ndarray, run: int, row: tuple, free_p: Value, free_q: Value) -> None:
+        slot, stop = load(pattern.runs, 3 * run + 1), load(pattern.runs, 3 * run + 2)
+        diagonal = load(pattern.diagonal, node_of(pattern, run))
+        while slot < min(diagonal, stop):
             write(factors, slot, updated(pattern, factors, slot, entry_at(row, slot, False)))
             slot = opaque(slot + 1)
-        inverse = invert(updated(pattern, factors, slot, entry_at(row, slot, True)), free_p, free_q)
-        write(factors, slot, inverse)
-        while slot + 1 < stop:
-            slot = opaque(slot + 1)
+        if slot == stop:
+            return
+        if slot == diagonal:
+            inverse = invert(updated(pattern, factors, slot, entry_at(row, slot, True)), free_p, free_q)
+            write(factors, slot, inverse)
+            slot += 1
+        else:
+            inverse = read(factors, diagonal)
+        while slot < stop:
             write(factors, slot, product(inverse, updated(pattern, factors, slot, entry_at(row, slot, False))))
+            slot = opaque(slot + 1)
 
     return eliminate
 
@@ -50,14 +57,14 @@ def eliminator(entry_at: Callable[..., Value]) -> Callable[..., None]:
 def substitute(pattern: Pattern, factors: ndarray, x: ndarray) -> None:
     """Replace the right-hand side `x` by the solution."""
     for stage in range(len(pattern.stages) - 1):
-        start, stop = bounds(pattern, stage)
+        start, stop = bounds(pattern.stages, stage)
         for k in mine(stop - start):
             node = load(pattern.order, start + k)
             first, diagonal = load(pattern.start, node), load(pattern.diagonal, node)
             store(x, node, apply(read(factors, diagonal), _remainder(pattern, factors, x, node, first, diagonal, 1)))
         meet()
     for stage in range(len(pattern.stages) - 2, -1, -1):
-        start, stop = bounds(pattern, stage)
+        start, stop = bounds(pattern.stages, stage)
         for k in mine(stop - start):
             node = load(pattern.order, stop - 1 - k)
             last, diagonal = load(pattern.stop, node) - 1, load(pattern.diagonal, node)

@@ -14,7 +14,7 @@ from locum.grid.solver.crew import crew_max, meet, mine
 from locum.grid.solver.elimination import eliminator, substitute
 from locum.grid.solver.lanes import bits, lane_numbers, like, load, pair, sqrt, store, where
 from locum.grid.solver.patches import patched
-from locum.grid.solver.pattern import Matrix, Pattern, bounds
+from locum.grid.solver.pattern import Matrix, Pattern, bounds, node_of
 
 MOST_STEPS = 30
 STEPS_WORTH_A_FACTORISATION = 3  # old factors stay if, at their present gain, they finish in this many
@@ -77,16 +77,16 @@ def round_voltages(pattern: Pattern, nodes: Nodes, voltage: ndarray) -> None:
 def factorise(jacobian: Jacobian, patches: Patches, pattern: Pattern, nodes: Nodes) -> None:
     """At `jacobian.voltage`, whose mismatch is in `jacobian.x`."""
     _, voltage, factors, lack = jacobian
-    for stage in range(len(pattern.stages) - 1):
-        start, stop = bounds(pattern, stage)
+    for stage in range(len(pattern.run_stages) - 1):
+        start, stop = bounds(pattern.run_stages, stage)
         for k in mine(stop - start):
-            node = load(pattern.order, start + k)
+            run, node = start + k, node_of(pattern, start + k)
             own, power = load(voltage, node), like(lack, load(nodes.target, node)) - load(lack, node)
             first, free_p, free_q = load(patches.first, node), load(nodes.free_p, node), load(nodes.free_q, node)
             if first < 0:  # most rows; they compile without the search for patches
-                _eliminate(pattern, factors, node, (jacobian, patches, pattern, -1, own, power), free_p, free_q)
+                _eliminate(pattern, factors, run, (jacobian, patches, pattern, -1, own, power), free_p, free_q)
             else:
-                _eliminate(pattern, factors, node, (jacobian, patches, pattern, first, own, power), free_p, free_q)
+                _eliminate(pattern, factors, run, (jacobian, patches, pattern, first, own, power), free_p, free_q)
         meet()
 
 

@@ -30,7 +30,9 @@ class Pattern(NamedTuple):
 
     order: ndarray  # of the nodes
     size: ndarray  # [how many of `order` are in use]
-    stages: ndarray  # the places in `order` between which a crew may eliminate nodes at once
+    stages: ndarray  # the places in `order` between which a crew may substitute for nodes at once
+    runs: ndarray  # the work of factoring, in threes: a node, and the first and the stop of some of its slots
+    run_stages: ndarray  # the same as `stages`, for runs
     start: ndarray  # per node, its first slot, its pivot's, and the one after its last
     diagonal: ndarray
     stop: ndarray
@@ -43,8 +45,13 @@ class Pattern(NamedTuple):
 
 
 @inline
-def bounds(pattern: Pattern, stage: int) -> tuple[int, int]:
-    return load(pattern.stages, stage), load(pattern.stages, stage + 1)
+def bounds(stages: ndarray, stage: int) -> tuple[int, int]:
+    return load(stages, stage), load(stages, stage + 1)
+
+
+@inline
+def node_of(pattern: Pattern, run: int) -> int:
+    return load(pattern.runs, 3 * run)
 
 
 def analyse(buses: int, origin: ndarray, end: ndarray) -> tuple[ndarray, Matrix]:
@@ -66,7 +73,7 @@ def room_for_splits(filled: Matrix) -> Pattern:
     row = np.repeat(np.arange(buses), np.diff(filled.start))
     later = np.bincount(row[filled.column > row], minlength=buses)
     nodes, slots, updates = 2 * buses, 4 * len(row), 2 * int(((2 * later + 1) ** 2).sum())
-    sizes = nodes, 1, 2, nodes, nodes, nodes, slots, slots, slots + 2, updates, updates, nodes
+    sizes = nodes, 1, 2, 3 * nodes, 2, nodes, nodes, nodes, slots, slots, slots + 2, updates, updates, nodes
     return Pattern(*(np.empty(size, np.uint32) for size in sizes))
 
 
@@ -90,9 +97,8 @@ def expand(filled: Matrix, matrix: Matrix, busbars: ndarray, pattern: Pattern) -
     n, size, slot, pattern.first_update[0] = len(busbars), 0, 0, 0
     for bus in range(n):
         for side in range(busbars[bus]):
-            node = bus + n * side
+            node, first = bus + n * side, slot
             pattern.order[size], pattern.start[node] = node, slot
-            size += 1
             for entry in range(filled.start[bus], filled.start[bus + 1]):
                 other = filled.column[entry]
                 slot = _append(pattern, slot, other, len(matrix.value) - 1)
@@ -102,7 +108,11 @@ def expand(filled: Matrix, matrix: Matrix, busbars: ndarray, pattern: Pattern) -
             for entry in range(matrix.start[node], matrix.start[node + 1]):
                 pattern.source[pattern.slot_of[matrix.column[entry]]] = entry
             _list_updates(pattern, node)
-    pattern.size[0], pattern.stages[0], pattern.stages[1] = size, 0, size  # one thread needs only one stage
+            pattern.runs[3 * size], pattern.runs[3 * size + 1], pattern.runs[3 * size + 2] = node, first, slot
+            size += 1
+    pattern.size[0] = size
+    for stages in pattern.stages, pattern.run_stages:  # one thread needs only one stage
+        stages[0], stages[1] = 0, size
 
 
 @inline
