@@ -49,3 +49,9 @@ def test_a_file_cannot_extend_itself(tmp_path):
     (tmp_path / "mine.toml").write_text('extends = "mine.toml"')
     with pytest.raises(LocumError, match="extends itself"):
         locum.load_benchmark(tmp_path / "mine.toml")
+
+
+def test_a_benchmark_shows_briefly_and_its_text_stays_text():
+    benchmark = locum.load_benchmark("grid14-remedial", {"description": "<script>"})
+    assert "100,000 train" in repr(benchmark) and len(repr(benchmark)) < 300
+    assert "&lt;script&gt;" in benchmark._repr_html_() and "grid = l2rpn_case14_sandbox" in benchmark._repr_html_()

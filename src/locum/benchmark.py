@@ -7,6 +7,7 @@ from collections.abc import Iterable, Mapping
 from functools import cache
 from importlib.metadata import entry_points
 from pathlib import Path
+from textwrap import shorten
 from typing import Any, Generic, Literal, Self, TypeVar
 
 from pydantic import (
@@ -20,6 +21,7 @@ from pydantic import (
 )
 
 from locum.contracts import Rules, Translation, UseCase
+from locum.display import html_table
 from locum.errors import LocumError, unknown
 from locum.folders import PathLike
 from locum.settings import Settings, merged, read_toml, validated
@@ -94,6 +96,21 @@ class Benchmark(Settings, Generic[System, Sampling]):
     floors: Floors = Floors()
     rules: str | None = None  # that make the score; our own by default
 
+    def __repr__(self) -> str:
+        splits = ", ".join(f"{split.rows:,} {name}" for name, split in self.splits.items())
+        return f"<Benchmark {self.name}: {', '.join(self.inputs)} -> {', '.join(self.outputs)}; {splits} rows>"
+
+    def _repr_html_(self) -> str:
+        rows = [("Inputs", ", ".join(self.inputs)), ("Outputs", ", ".join(self.outputs))]
+        rows += [("System", _brief(self.system)), ("Models", ", ".join(self.models))]
+        rows += [(f"Split {name}", f"{own.rows:,} rows. {_brief(own.sampling)}") for name, own in self.splits.items()]
+        rows += [
+            (f"Accuracy of {name}", f"{rule.metric}: great up to {rule.great:g}, acceptable up to {rule.acceptable:g}")
+            for name, rule in self.accuracy.items()
+        ]
+        rows += [("Laws", ", ".join(self.laws) or "none"), ("Industrial batch", f"{self.industrial_batch:,} rows")]
+        return html_table(f"Benchmark {self.name}. {self.description}", (), rows)
+
     @field_validator("model_settings", mode="before")
     @classmethod
     def _read_files(cls, given: Any, info: ValidationInfo) -> Any:
@@ -135,6 +152,12 @@ class Benchmark(Settings, Generic[System, Sampling]):
             for name, split in self.splits.items()
         }
         return self.model_copy(update={"splits": splits})
+
+
+def _brief(settings: Any) -> str:
+    """Those that are not defaults, with long lists cut short."""
+    changed = settings.model_dump(mode="json", exclude_defaults=True).items()
+    return "; ".join(f"{key} = {shorten(str(value), 70, placeholder=' …')}" for key, value in changed)
 
 
 def _check_among(kind: str, names: Iterable[str], known: Iterable[str]) -> None:

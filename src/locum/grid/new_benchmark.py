@@ -19,6 +19,7 @@ from locum.grid.readers import read_network, read_series
 from locum.grid.simulator import GridSimulator
 
 TRAINING_BYTES, TRIAL_ROWS = 5 * 10**8, 200
+LARGE_LINES = 500
 SPREADS = (0.1, 0.05, 0.02, 0.005)  # of the load level, tried from the widest
 ENOUGH_SOLVED, ENOUGH_CONNECTED = 0.8, 0.05
 
@@ -50,6 +51,8 @@ def write_benchmark(grid: PathLike, out: PathLike, series: PathLike | None = Non
         "series": series and _source(series, path.parent),
         "has_series": bool(series) or read_series(grid, network) is not None,
         "balance": not base.converged[0],
+        "is_large": len(network.lines.r) > LARGE_LINES,
+        "is_whole": network.generators.is_slack.sum() == 1,
         **_scales(network, flow["p_or"][0]),
     }
     template = Template(

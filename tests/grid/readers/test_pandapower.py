@@ -4,6 +4,7 @@ import json
 import numpy as np
 import pandapower as pp
 import pandapower.networks
+import pandas as pd
 import pytest
 
 import locum.grid
@@ -104,6 +105,28 @@ def assert_matches_runpp(net):
 def test_every_kind_of_element_matches_runpp(net, variant):
     VARIANTS[variant](net)
     assert_matches_runpp(net)
+
+
+@pytest.mark.parametrize("at_star_point", [False, True])
+def test_tap_and_shunt_characteristic_tables_match_runpp_also_from_a_file(net, tmp_path, at_star_point):
+    plain, steps = locum.grid.read(net).solve()["vm_pu"], np.arange(-2, 4)
+    taps = {"step": steps, "voltage_ratio": 1 + 0.021 * steps, "angle_deg": 0.3 * steps}
+    two = {"vk_percent": 12 + 0.9 * steps, "vkr_percent": 0.3 + 0.05 * steps}
+    three = {f"{name[:-8]}_{side}_percent": values for name, values in two.items() for side in ("hv", "mv", "lv")}
+    net["trafo_characteristic_table"] = pd.concat(
+        [pd.DataFrame({"id_characteristic": k, **taps, **own}) for k, own in enumerate([two, three])], ignore_index=True
+    )
+    shunt = {"id_characteristic": 0, "step": [1, 2, 3], "q_mvar": [-0.2, -1.5, -2.0], "p_mw": [0.0, 0.03, 0.04]}
+    net["shunt_characteristic_table"] = pd.DataFrame(shunt)
+    setting("trafo", 8, tap_dependency_table=True, id_characteristic_table=0)(net)
+    setting("trafo3w", 0, tap_dependency_table=True, id_characteristic_table=1, tap_step_degree=0.0)(net)
+    setting("trafo3w", 0, tap_at_star_point=at_star_point)(net)
+    setting("shunt", 0, step_dependency_table=True, id_characteristic_table=0)(net)
+    pp.to_json(net, str(tmp_path / "net.json"))
+    vm_pu = assert_matches_runpp(net)["vm_pu"]
+
+    assert np.nanmax(abs(vm_pu - plain)) > 1e-3
+    np.testing.assert_allclose(locum.grid.read(tmp_path / "net.json").solve()["vm_pu"], vm_pu, atol=1e-9)
 
 
 @pytest.mark.parametrize("example", ["example_multivoltage", "mv_oberrhein", "case89pegase"])

@@ -27,6 +27,8 @@ from locum.models.neural import ACTIVATIONS, Neural, NeuralSettings, named
 from locum.models.scalers import Scaler, count_rows, take
 
 MEASURED_ROWS = 4096
+LINES_A_STEP = 24_000  # in all the rows of a batch: a large grid has few rows, and needs as many steps
+LINES_AT_ONCE = 200_000  # in all the rows that are predicted together, so that they stay in cache
 LINE_OUTPUTS = [f"{quantity}_{end}" for quantity in LINE_UNITS for end in ("or", "ex")]
 REACH = 8.0  # typical flows, beyond which a line's network goes on in a straight line
 
@@ -170,7 +172,16 @@ class GraphNetwork(Neural):
                 f"gnn needs the inputs {listed(INPUTS, 6)}, and an output at the lines' ends, such as a_or. "
                 "Add them to the benchmark."
             )
-        super().__init__(replace(task, outputs=outputs), **settings)
+        self._lines = len(task.system.origin)
+        batch_size = int(np.clip(LINES_A_STEP // self._lines, 8, GraphSettings.model_fields["batch_size"].default))
+        super().__init__(replace(task, outputs=outputs), **{"batch_size": batch_size, **settings})
+
+    def predict(self, inputs: Fields) -> Fields:
+        step, predict = max(32, LINES_AT_ONCE // self._lines), super().predict
+        if (rows := count_rows(inputs)) <= step:
+            return predict(inputs)
+        parts = [predict(take(inputs, slice(first, first + step))) for first in range(0, rows, step)]
+        return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
 
     def measure(self, inputs: Fields, targets: Fields) -> dict[str, ndarray]:
         """Outputs are scaled but not shifted, so that an open line's zero stays zero."""

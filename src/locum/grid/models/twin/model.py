@@ -49,7 +49,7 @@ class Twin:
         if size[0] > MOST_SUBSTATIONS or size[1] > MOST_LINES:
             raise LocumError(
                 f"twin fits grids of up to {MOST_SUBSTATIONS} substations and {MOST_LINES} lines, and "
-                f"{self._wiring.name} has {size[0]:,} and {size[1]:,}. Choose another model."
+                f"{self._wiring.name} has {size[0]:,} and {size[1]:,}. Choose gnn or shortcut."
             )
         if missing := [name for name in INJECTIONS if name not in task.inputs]:
             raise LocumError(f"twin solves power flows, so it needs {listed(missing)} among the benchmark's inputs.")
