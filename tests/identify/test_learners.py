@@ -38,7 +38,7 @@ def short_training(monkeypatch):
         ("atn-mi", 5),
         ("resnet", 6),
         ("eql", 8),
-        ("pcnn", 100),
+        ("pcnn", 5),
     ],
 )
 def test_each_learner_finds_the_dampers(dampers, method, limit):

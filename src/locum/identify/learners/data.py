@@ -52,6 +52,10 @@ class Training:
         self.all = Rows(stacked(x), (z - self._z_mean) / self.z_scale, (y - self._y_mean) / self.y_scale)
         self.fitting, self.validation = self.all[: len(x) * 4 // 5], self.all[len(x) * 4 // 5 :]
 
+    def states(self, rows: Rows) -> ndarray:
+        """Their x, standardised, for a learner that is given no bases."""
+        return (rows.x - self.all.x.mean(axis=0)) / (self.all.x.std(axis=0) + 1e-30)
+
     def tuned(
         self, fit: Callable[[Rows, float], Learned], name: str, settings: Iterable[float], refit: bool
     ) -> Learned:

@@ -1,7 +1,6 @@
 """The equation learner with division, of Sahoo, Lampert and Martius."""
 
 import torch
-from numpy import ndarray
 from torch import Tensor, nn
 
 from locum.identify.learners.data import Learned, Rows, Training
@@ -30,11 +29,9 @@ class EquationLearner(nn.Module):
 
 
 def eql(training: Training, seed: int) -> Learned:
-    mean, scale = training.all.x.mean(axis=0), training.all.x.std(axis=0) + 1e-30
-
     def fit(rows: Rows, penalty: float) -> Learned:
         """A quarter of the steps are free, most have an L1 penalty, and the last tenth keep small weights at zero."""
-        x, y = tensor((rows.x - mean) / scale), tensor(rows.y)
+        x, y = tensor(training.states(rows)), tensor(rows.y)
         with seeded(seed):
             network = EquationLearner(x.shape[1], y.shape[1])
             weights, masks = [network.hidden.weight, network.last.weight], None
@@ -46,11 +43,7 @@ def eql(training: Training, seed: int) -> Learned:
                 loss = ((y[batch] - predicted).square() + shortfall).mean(dim=0).sum()
                 (loss + penalty * (0.25 <= done < 0.9) * sum(weight.abs().sum() for weight in weights)).backward()
             _apply(masks or [], weights)
-
-        def predict(new: Rows) -> ndarray:
-            return array(network(tensor((new.x - mean) / scale), 1e-4)[0])
-
-        return Learned.projected(predict, rows)
+        return Learned.projected(lambda new: array(network(tensor(training.states(new)), 1e-4)[0]), rows)
 
     return training.tuned(fit, "penalty", (3e-4, 3e-3), refit=False)
 

@@ -21,8 +21,12 @@ def _compressed(rows: Rows) -> tuple[ndarray, ndarray]:
     return factor[:, :terms], factor[:, terms:]
 
 
+def fitted_weights(rows: Rows) -> ndarray:
+    return np.linalg.lstsq(*_compressed(rows))[0].T
+
+
 def least_squares(training: Training, seed: int) -> Learned:
-    return _linear(np.linalg.lstsq(*_compressed(training.all))[0].T, training.all)
+    return _linear(fitted_weights(training.all), training.all)
 
 
 def lasso(training: Training, seed: int) -> Learned:
