@@ -8,6 +8,7 @@ import pytest
 from locum import LocumError
 from locum.identify import identify
 from locum.identify.algebra import laplacian, ntve
+from locum.identify.choice import voltages_vary_freely
 from locum.identify.feeder import response, search, tree_fit
 from locum.identify.measurements import read_measurements
 from locum.identify.study.audit import audit
@@ -42,6 +43,18 @@ def test_the_85_bus_feeder_is_recovered(sources):
     assert np.median([ntve(r.matrix, p.truth) for r, p in zip(results, problems, strict=True)]) < 3
     assert counts["lines found"] >= 0.98 * counts["lines"] < 1.3 * counts["conditional lines"]
     assert counts["conditional wrong"] + counts["conditional lines wrong"] + counts["certain"] == 0
+
+
+@pytest.mark.parametrize("buses", [6, 8, 12])
+def test_a_small_feeder_is_told_from_free_voltages(sources, buses):
+    for rng in map(np.random.default_rng, range(12)):
+        true = drawn_feeder(buses, rng)
+        driven, free = (feeder_problem(true, loads, Setting(rows=300), rng) for loads in (sources.profiles, None))
+        with_slack = np.c_[np.ones(300), free.x[:, 1:]]
+
+        assert not voltages_vary_freely(read_measurements(driven.x, driven.y))
+        assert voltages_vary_freely(read_measurements(free.x, free.y))
+        assert buses < 12 or voltages_vary_freely(read_measurements(with_slack, with_slack @ free.truth))
 
 
 def test_a_mesh_is_told_from_a_tree(sources):

@@ -19,7 +19,8 @@ from locum.identify.knowledge import Knowledge
 from locum.identify.measurements import Measurements
 from locum.identify.measurements.columns import node_name
 
-MOST_EXAMINED = 150  # buses
+MOST_EXAMINED, FEW = 150, 30  # buses
+TOGETHER = 0.5  # the correlation of two voltages that share a line
 
 
 @dataclass(frozen=True)
@@ -97,8 +98,10 @@ def voltages_vary_freely(measurements: Measurements) -> bool:
     voltage, current = (values[:10_000] for values in measurements.sample)
     voltage, current = voltage[:, measurements.own_input[outputs]], current[:, outputs]
     swing = voltage.std(axis=0)
-    if len(outputs) <= 3 and swing.min() <= 0.3 * swing.max():  # a steady source, and too few others to compare
-        return False
+    if len(outputs) <= FEW and swing.min() <= 0.3 * swing.max():  # a steady source, and too few others for a spectrum
+        others = voltage[:, swing > swing.min()]
+        if others.shape[1] <= 2 or np.triu(np.corrcoef(others.T).real, 1).max() > TOGETHER:
+            return False
     moving = (swing > 0) & (current.std(axis=0) > 0)
     if not moving.any():
         return False

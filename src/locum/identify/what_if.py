@@ -95,6 +95,8 @@ def what_if(
 
 
 def _by_bus(result: "Identification", powers: Mapping[Any, complex]) -> ndarray:
+    if not isinstance(powers, Mapping):
+        raise LocumError(f"Give the powers by bus, such as {{{result.inputs[-1]!r}: 0.5}}; not {powers!r:.40}.")
     place = {name.casefold(): k for k, name in enumerate(result.inputs)}
     total = np.zeros(len(place), complex)
     for bus, power in powers.items():

@@ -14,6 +14,7 @@ from locum.identify.feeder.response import Response
 from locum.identify.feeder.tree import Step, Tree
 
 WINDOW = 400  # lines that are refitted when a move is scored; the rest are held
+MOVES_AT_ONCE = 1000
 
 
 class Scorer:
@@ -68,10 +69,13 @@ class TreeFit:
         order, found = self.tree.downward, []
         size = len(order) if len(order) <= WINDOW else WINDOW // 3
         for start in range(0, len(order), size):
-            options = [(u, steps) for u in order[start : start + size] for steps in self.tree.regrafts(u, reach)]
-            if options:
-                gains = self._gains(options, order[start : start + size])
-                found += [Move(gains[k], options[k][0], list(options[k][1])) for k in np.flatnonzero(gains > least)]
+            window, options = order[start : start + size], []
+            for subtree in window:
+                options += [(subtree, steps) for steps in self.tree.regrafts(subtree, reach)]
+                if options and (subtree == window[-1] or (size == len(order) and len(options) >= MOVES_AT_ONCE)):
+                    gains = self._gains(options, window)
+                    found += [Move(gains[k], options[k][0], list(options[k][1])) for k in np.flatnonzero(gains > least)]
+                    options = []
         return sorted(found, key=lambda move: -move.gain)
 
     def _gains(self, options: list[tuple[int, tuple[Step, ...]]], window: list[int]) -> ndarray:

@@ -35,7 +35,7 @@ def wide_tables(source: Any, outputs: Any, conventions: Conventions) -> Iterator
     names = list(first.columns)
     by_reading = find(names, ["value"]) and find(names, NODE + QUANTITY)
     if by_reading or (find(names, NODE) and any(map(quantity_of, names))):
-        yield _pivoted(pd.concat([first, *blocks]), conventions)
+        yield _pivoted(pd.concat(map(_sharing_text, chain([first], blocks))), conventions)
     else:
         yield from chain([first], blocks)
 
@@ -134,6 +134,12 @@ def _without_summaries(table: pd.DataFrame) -> pd.DataFrame:
     tail = table[time].iloc[-SUMMARY_ROWS - 1 :]
     timed = np.flatnonzero(tail.isna() | tail.astype(str).str.contains(r"\d"))
     return table.iloc[: len(table) - len(tail) + timed[-1] + 1] if len(timed) else table
+
+
+def _sharing_text(table: pd.DataFrame) -> pd.DataFrame:
+    """A long table repeats its times and names millions of times, and each copy would be an object of its own."""
+    text = table.columns[table.dtypes == "object"]
+    return table.astype(dict.fromkeys(text, "category")).astype(dict.fromkeys(text, object))
 
 
 def _pivoted(table: pd.DataFrame, conventions: Conventions) -> pd.DataFrame:

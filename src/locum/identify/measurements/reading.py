@@ -76,7 +76,7 @@ def read_measurements(source: Any, outputs: Any = None, conventions: Conventions
     channels, system, others, blocks = channel_values(source, outputs, conventions or Conventions())
     phasors = channels[0].quantity in PHASOR
     if absent := [q for q in (PHASOR if phasors else LINEAR) if q not in {channel.quantity for channel in channels}]:
-        needs = "a voltage's size and angle, and both powers" if phasors else "inputs x and outputs y"
+        needs = "a voltage's size and synchronised angle, and both powers" if phasors else "inputs x and outputs y"
         raise LocumError(f"The measurements have no {listed(f'{q}_' for q in absent)} columns. locum needs {needs}.")
     notes = [f"These columns are not used: {listed(others)}."] if others else []
     spool = _in_order(blocks, notes)

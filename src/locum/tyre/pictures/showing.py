@@ -1,5 +1,6 @@
 """Show a solution, or a dataset's rows beside a model's: in a notebook, as a picture or animation, or in ParaView."""
 
+import os
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -52,6 +53,8 @@ def show(
     targets = [path.with_suffix("")] * (suffix == ".pvd") + [path] if path else []
     _require_new(targets)
     count = rows or DEFAULT_FRAMES if suffix in SERIES else 1
+    if not isinstance(source, Solution | Dataset | str | os.PathLike):
+        raise LocumError(f"A {type(source).__name__} cannot be shown. Give a solver's whole result, or a dataset.")
     if not isinstance(source, Solution):
         name, frames = _stored_frames(open_dataset(source), model, split, row, count)
     elif model is None:
