@@ -68,7 +68,7 @@ def held(data, tmp_path_factory):
     """One competition, with every kind of entry."""
     root = tmp_path_factory.mktemp("entries")
     entries = [folder_of(root / name, {"model.py": MODEL.format(line=line)}) for name, (line, _) in FAILURES.items()]
-    entries.append(folder_of(root / "=1+1", {"model.py": MODEL.format(line=REMEMBERING)}))
+    entries.append(folder_of(root / "lone", {"=1+1.py": MODEL.format(line=REMEMBERING)}) / "=1+1.py")
     config = {
         "simulator_config": {"name": "mean"},
         "requires_training": "true",
@@ -159,6 +159,19 @@ def test_a_rerun_runs_only_what_has_changed(data, tmp_path, monkeypatch, held):
     assert judged == ["lips"]
     locum.compete(str(entries[1]), data, out, memory_gb=1)
     assert judged == ["lips", "<script>"]
+
+
+def test_a_rerun_mends_a_truncated_failure_and_names_a_truncated_scorecard(data, held, tmp_path):
+    out = shutil.copytree(held[0] / "out", tmp_path / "l'été dernier")
+    (tmp_path / "coupé.zip").write_bytes((held[0] / "<script>.zip").read_bytes()[:-30])
+    locum.compete(tmp_path / "coupé.zip", data, out)
+    (failure,), (card,) = out.glob("scorecards/coup*.failed"), out.glob("scorecards/lips*.json")
+    failure.write_bytes(failure.read_bytes()[:30])
+
+    assert "coupé.zip is not a readable zip" in locum.compete(tmp_path / "coupé.zip", data, out).read_text("utf-8")
+    card.write_bytes(card.read_bytes()[:500])
+    with pytest.raises(LocumError, match=f"{card.name} is damaged.*delete the file"):
+        locum.compete(held[0] / "lips", data, out)
 
 
 def test_a_submission_does_not_outlive_a_command_that_is_killed(data, tmp_path):

@@ -9,11 +9,11 @@ from typer import Argument, Option
 import locum
 from locum.cli.options import Changes, Data, Out, Rows, settings
 
-Seconds = Annotated[float, Option(help="A submission's time, training included.")]
-Memory = Annotated[float, Option(help="A submission's memory.")]
+Seconds = Annotated[float, Option(metavar="S", help="A submission's time, training included.")]
+Memory = Annotated[float, Option(metavar="GB", help="A submission's memory.")]
 
 
-def starter(file: Annotated[Path, Argument()] = Path("model.py")) -> None:
+def starter(file: Annotated[Path, Argument(help="A new file.")] = Path("model.py")) -> None:
     """Write a small working model to start from."""
     print(f"Model: {locum.write_starter(file)}\nEdit it, and then give it to `locum check` or `locum score`.")
 
@@ -30,7 +30,7 @@ def check(
 
 
 def compete(
-    submissions: Annotated[list[Path], Argument(help="Zip files or folders. Their code runs with your rights.")],
+    submissions: Annotated[list[Path], Argument(help="Zips, folders or .py files. Their code runs with your rights.")],
     data: Data,
     out: Out,
     seconds: Seconds = 1800,
@@ -40,7 +40,9 @@ def compete(
     _print_leaderboard(locum.compete(submissions, data, out, seconds=seconds, memory_gb=memory_gb))
 
 
-def leaderboard(scorecards: Annotated[Path, Argument(help="A folder of scorecards.")], out: Out) -> None:
+def leaderboard(
+    scorecards: Annotated[Path, Argument(help="A folder of scorecards, or that of a run or competition.")], out: Out
+) -> None:
     """Rank scorecards on a sortable page, and as JSON and CSV."""
     _print_leaderboard(locum.write_leaderboard(scorecards, out))
 
@@ -48,8 +50,10 @@ def leaderboard(scorecards: Annotated[Path, Argument(help="A folder of scorecard
 def codabench(
     benchmarks: Annotated[list[str], Argument(help="Built-in names or TOML files.")],
     out: Out,
-    title: str = "Surrogates for physical simulators",
-    image: Annotated[str, Option(help="Where you will push the Docker image.")] = "locum-competition:latest",
+    title: Annotated[str, Option(metavar="TEXT", help="Of the competition.")] = "Surrogates for physical simulators",
+    image: Annotated[
+        str, Option(metavar="NAME", help="Where you will push the Docker image.")
+    ] = "locum-competition:latest",
     rows: Rows = None,
     seconds: Seconds = 1800,
     memory_gb: Memory = 8,

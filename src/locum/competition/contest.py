@@ -38,7 +38,7 @@ def compete(
     seconds: float = 1800,
     memory_gb: float = 8,
 ) -> Path:
-    """Run and score each zip file or folder, and return the leaderboard's page.
+    """Run and score each zip file, folder or Python file, and return the leaderboard's page.
 
     Entries already in `out` stay on it. One that was scored there is run again only if it or the limits have changed.
     """
@@ -57,6 +57,7 @@ def compete(
             for name in due:
                 advance(0, name)
                 failure_path = cards[name].with_suffix(FAILURE_SUFFIX)
+                failure_path.unlink(missing_ok=True)
                 try:
                     card = _judge(name, entries[name], public, inputs, hidden, limits)
                 except LocumError as error:
@@ -65,7 +66,6 @@ def compete(
                 else:
                     card |= {"data": card["data"] | {"id": dataset.id}, "submission": marks[name]}
                     save_scorecard(card, cards[name])
-                    failure_path.unlink(missing_ok=True)
                 advance(1)
         return write_leaderboard(folder / "scorecards", folder / "leaderboard")
 
@@ -89,7 +89,10 @@ def _card_path(folder: Path, name: str, data: Dataset) -> Path:
 
 
 def _is_scored(card_path: Path, mark: Mapping[str, Any]) -> bool:
-    return card_path.exists() and open_scorecard(card_path).get("submission") == mark
+    try:
+        return card_path.exists() and open_scorecard(card_path).get("submission") == mark
+    except LocumError as error:
+        raise LocumError(f"{error} To run that submission anew, delete the file.") from error
 
 
 def _judge(

@@ -23,11 +23,15 @@ class Submission(Settings):
 
 
 def unpack(source: Path, folder: Path) -> Path:
-    """Copy a zip or a folder into `folder`, and return where its top files lie."""
+    """Copy a zip, a folder or one Python file into `folder`, and return where its top files lie."""
     if source.is_dir():
         files = _files(source)
         _check([(str(path.relative_to(source)), path.lstat().st_mode, path.lstat().st_size) for path in files])
         shutil.copytree(source, folder, copy_function=shutil.copyfile)
+    elif source.suffix == ".py":
+        _check([(source.name, 0, source.stat().st_size)])
+        folder.mkdir()
+        shutil.copyfile(source, folder / "model.py")
     else:
         try:
             with zipfile.ZipFile(source) as archive:
