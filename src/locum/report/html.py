@@ -21,7 +21,7 @@ from locum.report.verdict import pace, shown_splits, standing, verdict
 from locum.scoring.scorecard import Scorecard, open_scorecards
 
 TEMPLATES = Path(__file__).parent / "templates"
-MOST_MODELS = 100
+MOST_MODELS, MOST_DRAWN = 100, 8
 Scorecards = Scorecard | PathLike | Iterable[Scorecard | PathLike]
 
 
@@ -37,11 +37,15 @@ class Comparison:
         return verdict(self.cards)
 
     def plots(self, own_plots: bool = True) -> list[Plot]:
-        """Each has a `title`, a `caption` and a matplotlib `figure`. `own_plots` adds those of the use case."""
+        """Each has a `title`, a `caption` and a matplotlib `figure`.
+
+        `own_plots` adds those of the use case, for the eight best models.
+        """
         from locum.report.plots import error_against_time, generalisation, loss_curves  # matplotlib is slow to load
 
         shared = [plot(self.cards) for plot in (error_against_time, generalisation, loss_curves)]
-        own = find_use_case(self.cards[0]["benchmark"]["use_case"]).plots(self.cards) if own_plots else ()
+        best = ranked(sorted(self.cards, key=lambda card: -card["score"])[:MOST_DRAWN])
+        own = find_use_case(best[0]["benchmark"]["use_case"]).plots(best) if own_plots else ()
         return [*filter(None, shared), *own]
 
     def __repr__(self) -> str:

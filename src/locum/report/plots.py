@@ -1,6 +1,6 @@
 """The plots that every use case shares."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from math import ceil
 from typing import Any
 
@@ -33,13 +33,19 @@ class _Headline:
 
     def label_axis(self, axis: Any, prefix: str = "") -> None:
         axis.set_label_text(prefix + self.label)
-        axis.set_major_formatter(FuncFormatter(lambda value, _: formatted(value, self.rule["metric"], self.unit)))
-        axis.set_minor_formatter(NullFormatter())
-        axis.set_major_locator(LogLocator(numticks=5))
+        _log_ticks(axis, lambda value: formatted(value, self.rule["metric"], self.unit))
 
     def shade(self, span: Any) -> None:
         for grade, colour in ("acceptable", "#fbf3dc"), ("great", "#e3f3ec"):
             span(self.floor / 2, self.rule[grade], color=colour, zorder=0, linewidth=0)
+
+
+def _log_ticks(axis: Any, text: Callable[[float], str]) -> None:
+    """Powers of ten, and steps between them where the range is short."""
+    low, high = axis.get_view_interval()
+    axis.set_major_locator(LogLocator(subs=(1, 2, 5) if high < 50 * low else (1,), numticks=5))
+    axis.set_major_formatter(FuncFormatter(lambda value, _: text(value)))
+    axis.set_minor_formatter(NullFormatter())
 
 
 def _axes() -> tuple[Any, Any]:
@@ -95,11 +101,10 @@ def error_against_time(cards: Sequence[Scorecard]) -> Plot | None:
             )
     axes.set(xscale="log", yscale="log", xlabel="Time per row")
     axes.margins(x=0.15)
-    axes.xaxis.set_major_formatter(FuncFormatter(lambda value, _: duration(value)))
-    axes.xaxis.set_minor_formatter(NullFormatter())
-    headline.label_axis(axes.yaxis)
+    _log_ticks(axes.xaxis, duration)
     headline.shade(axes.axhspan)
     axes.set_ylim(bottom=headline.floor / 2)
+    headline.label_axis(axes.yaxis)
     _legend(figure, axes)
     marks = f"Filled: {SPLIT_NAMES[splits[0]].lower()}. "
     if len(splits) > 1:
@@ -124,11 +129,11 @@ def generalisation(cards: Sequence[Scorecard]) -> Plot | None:
     axes.plot(limits, limits, color="#999999", linewidth=0.8, linestyle="dashed", zorder=1)
     axes.set(xscale="log", yscale="log", xlim=limits, ylim=limits)
     headline.label_axis(axes.xaxis, "Test: ")
-    headline.label_axis(axes.yaxis, "Out of distribution: ")
+    headline.label_axis(axes.yaxis, "OOD: ")
     headline.shade(axes.axhspan)
     _legend(figure, axes)
     return Plot(
-        "Test against out of distribution",
+        "Test against out of distribution (OOD)",
         "A model on the dashed line generalises fully; the higher above it, the more its test error flatters it.",
         figure,
     )
@@ -153,10 +158,7 @@ def loss_curves(cards: Sequence[Scorecard]) -> Plot | None:
     if not axes.lines:
         return None
     axes.set(yscale="log", xlabel="Epoch", ylabel="Loss")
-    low, high = axes.get_ylim()
-    axes.yaxis.set_major_locator(LogLocator(subs=(1, 2, 5) if high < 100 * low else (1,)))
-    axes.yaxis.set_major_formatter("{x:g}")
-    axes.yaxis.set_minor_formatter(NullFormatter())
+    _log_ticks(axes.yaxis, "{:g}".format)
     axes.locator_params(axis="x", integer=True)
     _legend(figure, axes)
     return Plot(

@@ -59,9 +59,10 @@ def verdict(cards: Sequence[Scorecard]) -> str:
     if sound:
         return f"{joined(sound)} can stand in for the exact solver, {joined([PLACES[split] for split in splits])}."
     name, found = best["model"]["name"], standing(best, splits)
+    everywhere = " everywhere" if any(_passes(best, split) for split in splits) else ""
     if len(rivals) == 1:
-        return f"{name} cannot stand in for the exact solver: {found}."
-    return f"No model can stand in for the exact solver. The closest is {name}: {found}."
+        return f"{name} cannot stand in for the exact solver{everywhere}: {found}."
+    return f"No model can stand in for the exact solver{everywhere}. The closest is {name}: {found}."
 
 
 def pace(cards: Sequence[Scorecard]) -> str:
