@@ -1,0 +1,168 @@
+"""Time and peak memory of every command and public function, on a small input, a large one, and ten times that.
+
+    python benchmarks/everything.py [JOB ...] [--inputs DIR] [--sizes 2]
+
+Each run is a process of its own. A command's time includes start-up, and a function's is that of the call alone.
+The small input is run once beforehand, so that kernels are compiled. Needs Linux or macOS, and the `dev` extra.
+"""
+
+import argparse
+import os
+import shlex
+import subprocess
+import sys
+import tempfile
+import time
+from fnmatch import fnmatch
+from pathlib import Path
+from typing import NamedTuple
+
+
+class Job(NamedTuple):
+    """`{size}` is the size, `{out}` a new path, and any other `{name}` an input of that size from `inputs.py`."""
+
+    unit: str
+    sizes: tuple[int, ...]
+    run: str  # a command, or lines of Python of which the last is timed
+    power: int = 1  # the work is this power of the size
+
+
+ROWS, FEW_ROWS, TYRE_ROWS = (1_000, 100_000, 1_000_000), (1_000, 10_000, 100_000), (100, 1_000, 10_000)
+BUSES, NODES, READINGS = (57, 2_383, 25_000), (600, 4_000, 40_000), (1_000, 20_000, 200_000)
+JOBS = {
+    "help": Job("", (1,), "locum --help"),
+    "list": Job("", (1,), "locum list"),
+    "starter": Job("", (1,), "locum starter {out}.py"),
+    "convert": Job("lines", (10, 2_000, 20_000), "locum convert {lips_ini}:Outages --out {out}.toml"),
+    "run": Job("rows", ROWS, "locum run {benchmark} --models dc,exact --rows {size} --out {out}"),
+    "generate": Job("rows", ROWS, "locum generate {benchmark} --rows {size} --out {out}"),
+    "generate-static": Job("rows", TYRE_ROWS, "locum generate tyre-static-hard --seed 5 --rows {size} --out {out}"),
+    "generate-rolling": Job("rows", (50, 100, 1_000), "locum generate tyre-rolling-hard --rows {size} --out {out}"),
+    "export": Job("rows", ROWS, "locum export --data {dataset} --out {out}"),
+    "export-lips": Job("rows", ROWS, "locum export --data {dataset} --to lips --out {out}"),
+    "import": Job("rows", ROWS, "locum import {lips_dataset} --benchmark {benchmark} --out {out}"),
+    "train": Job("rows", ROWS, "locum train fc --data {dataset} --set epochs=1 --out {out}"),
+    "train-gnn": Job("rows", FEW_ROWS, "locum train gnn --data {dataset} --set epochs=1 --out {out}"),
+    "train-twin": Job("rows", ROWS, "locum train twin --data {dataset} --out {out}"),
+    "train-pod": Job("rows", TYRE_ROWS, "locum train pod --data {tyre_dataset} --out {out}"),
+    "score": Job("rows", ROWS, "locum score dc --data {dataset}"),
+    "score-files": Job("rows", ROWS, "locum score {dataset} --data {dataset}"),
+    "score-tyre": Job("rows", TYRE_ROWS, "locum score mean --data {tyre_dataset}"),
+    "check": Job("rows", ROWS, "locum check {submissions}/0/model.py --data {dataset}"),
+    "tune": Job(
+        "trials", (1, 3, 30), "locum tune fc --data {small_dataset} --set epochs=1 --trials {size} --out {out}"
+    ),
+    "study": Job("seeds", (1, 3, 30), "locum study seeds {small_dataset} --models mean --seeds {size} --out {out}"),
+    "report": Job("models", (2, 10, 100), "locum report {scorecards} --out {out}.html"),
+    "leaderboard": Job("models", (2, 100, 1_000), "locum leaderboard {scorecards} --out {out}"),
+    "compete": Job("rows", ROWS, "locum compete {submissions}/0 {submissions}/1 --data {dataset} --out {out}"),
+    "codabench": Job("rows", FEW_ROWS, "locum codabench {benchmark} --rows {size} --out {out}"),
+    "solve": Job("buses", BUSES, "locum solve {grid} --out {out}"),
+    "solve-n-1": Job("buses", (57, 500, 6_470), "locum solve {grid} --n-1 --out {out}", power=2),
+    "solve-steps": Job("steps", FEW_ROWS, "locum solve case57 --injections {injections} --out {out}"),
+    "benchmark": Job("buses", BUSES, "locum benchmark {grid} --out {out}.toml"),
+    "show-tyre": Job("rows", (2, 6, 60), "locum show-tyre --data {small_tyre_dataset} --rows {size} --out {out}.gif"),
+    "identify": Job("rows", READINGS, "locum identify {network_meters} --out {out}"),
+    "identify-feeder": Job("rows", READINGS, "locum identify {feeder_meters} --out {out}"),
+    "what-if": Job("", (1,), "locum what-if {feeder} --scale 1.2"),
+    "identify-study": Job(
+        "folds", (1, 5), "locum identify-study --systems net --methods auto --sweeps none --folds {size} --out {out}"
+    ),
+    "load_benchmark": Job("lines", (10, 2_000, 20_000), "locum.load_benchmark({lips_ini} + ':Outages')"),
+    "load_settings": Job("", (1,), "locum.load_settings({settings})"),
+    "open_dataset": Job("rows", ROWS, "locum.open_dataset({dataset})['test']['a_or'][-1].sum()"),
+    "compare": Job("models", (2, 10, 100), "repr(locum.compare({scorecards}))"),
+    "open_scorecard": Job("", (1,), "locum.open_scorecard({scorecards} + '/0.json')"),
+    "load_model": Job("rows", ROWS, "import torch\nlocum.load_model({model}, {dataset})"),
+    "from_arrays": Job("rows", ROWS, "x = np.random.rand({size}, 50)\nlocum.from_arrays({out}, (x, x[:, :20] ** 2))"),
+    "TorchDataset": Job(
+        "rows", ROWS, "import torch\nfor _ in locum.TorchDataset({dataset}, 'train').loader(512): pass"
+    ),
+    "grid.read": Job("buses", BUSES, "locum.grid.read({grid})"),
+    "Grid.solve": Job(
+        "rows",
+        ROWS,
+        "grid = locum.grid.read('case57')\ngrid.solve()\n"
+        "loads = grid.base['load_p'] * np.random.uniform(0.9, 1.1, ({size}, 1))\n"
+        "grid.solve(load_p=loads, outputs=['a_or'])",
+    ),
+    "read_mesh": Job("nodes", NODES, "locum.tyre.read_mesh({mesh})"),
+    "StaticWheel": Job("nodes", NODES, "locum.tyre.StaticWheel({mesh}).solve(np.linspace(1e5, 5e6, 100))"),
+    "RollingWheel": Job("nodes", NODES, "locum.tyre.RollingWheel({mesh}, drop=0.5).solve(1e-4 * np.arange(10))"),
+    "example_feeder": Job("rows", FEW_ROWS, "locum.identify.example_feeder(rows={size})"),
+    "identify.load": Job("rows", READINGS, "locum.identify.load({identification}).predict({network_meters})"),
+}
+TIMED = "import time, numpy as np, locum\n{}\nstart = time.perf_counter()\n{}\nprint(time.perf_counter() - start)"
+
+
+class Cost(NamedTuple):
+    seconds: float
+    cpu_seconds: float
+    megabytes: float
+
+
+class Places(dict[str, object]):
+    """Inputs are made by another process, since a child starts with its parent's peak memory."""
+
+    def __missing__(self, name: str) -> str:
+        maker = [sys.executable, Path(__file__).with_name("inputs.py"), name, self["size"], self["inputs"]]
+        self[name] = self["quote"](subprocess.check_output(list(map(str, maker)), text=True).splitlines()[-1])
+        return self[name]
+
+
+def measure(job: Job, size: int, inputs: Path) -> Cost:
+    is_command = job.run.startswith("locum ")
+    quote = shlex.quote if is_command else repr
+    with tempfile.TemporaryDirectory(dir=inputs) as scratch, tempfile.TemporaryFile() as printed:
+        text = job.run.format_map(Places(size=size, inputs=inputs, quote=quote, out=quote(f"{scratch}/out")))
+        arguments = ["-m", *shlex.split(text)] if is_command else ["-c", TIMED.format(*text.rpartition("\n")[::2])]
+        start = time.perf_counter()
+        # An empty cache of converted grids, so that readers are timed.
+        process = subprocess.Popen(
+            [sys.executable, *arguments], stdout=printed, stderr=printed, env=os.environ | {"LOCUM_CACHE": scratch}
+        )
+        _, process.returncode, usage = os.wait4(process.pid, 0)
+        seconds = time.perf_counter() - start
+        printed.seek(0)
+        output = printed.read().decode()
+    if process.returncode:
+        sys.exit(f"{text} failed:\n{output}")
+    megabytes = usage.ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)
+    return Cost(seconds if is_command else float(output.split()[-1]), usage.ru_utime + usage.ru_stime, megabytes)
+
+
+def table_row(name: str, job: Job, costs: list[Cost], clock: str) -> str:
+    times, megabytes = [getattr(cost, clock) for cost in costs], [cost.megabytes for cost in costs]
+    sizes = job.sizes[: len(costs)]
+    cells = [
+        f"`{name}`",
+        ", ".join(f"{size:,}" for size in sizes) + f" {job.unit}" if job.unit else "",
+        ", ".join(f"{seconds:.2g}" if seconds < 10 else f"{seconds:.0f}" for seconds in times),
+        ", ".join(f"{size:,.0f}" for size in megabytes),
+    ]
+    growth = [f"{own[-1] / own[-2]:.1f}" for own in ([size**job.power for size in sizes], times, megabytes) if own[1:]]
+    return f"| {' | '.join([*cells, ', '.join(growth)])} |"
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("jobs", nargs="*", default=["*"], help=f"names or patterns, among: {' '.join(JOBS)}")
+    parser.add_argument("--inputs", type=Path, help="keep the inputs here between runs; they take about 10 GB")
+    parser.add_argument("--sizes", type=int, default=3, help="run only the first few sizes")
+    parser.add_argument("--cpu", action="store_true", help="give each process's CPU time, for a busy machine")
+    options = parser.parse_args()
+    for pattern in options.jobs:
+        if not any(fnmatch(name, pattern) for name in JOBS):
+            parser.error(f"no job is called {pattern}")
+    print("| Job | Sizes | Seconds | Peak MB | Last step's growth: work, time, memory |\n|---|---|---|---|---|")
+    with tempfile.TemporaryDirectory() as scratch:
+        inputs = (options.inputs or Path(scratch)).resolve()
+        inputs.mkdir(parents=True, exist_ok=True)
+        for name, job in JOBS.items():
+            if any(fnmatch(name, pattern) for pattern in options.jobs):
+                costs = [measure(job, size, inputs) for size in (job.sizes[0], *job.sizes[: options.sizes])][1:]
+                print(table_row(name, job, costs, "cpu_seconds" if options.cpu else "seconds"), flush=True)
+
+
+if __name__ == "__main__":
+    main()
