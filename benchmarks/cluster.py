@@ -1,7 +1,8 @@
-"""A real Dask scheduler and workers, on loopback: python benchmarks/cluster.py [generate|screen|kill|parts ...]
+"""A real Dask scheduler and workers, on loopback: python benchmarks/cluster.py [JOB ...]
 
-Each worker has one thread. Times are of the whole Python call, with the checks and each worker's preparation, after a
-small run has loaded the solver. Files go under TMPDIR, which needs 3 GB.
+A job is grid14-remedial, grid118-competition, screen, kill or parts. Each worker has one thread. A time is the best of
+three whole Python calls, with the checks and each worker's preparation, after a small run has loaded the solver.
+Files go under TMPDIR, which needs 3 GB.
 """
 
 import hashlib
@@ -15,6 +16,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
+from functools import partial
 from pathlib import Path
 
 import psutil
@@ -28,7 +30,7 @@ from locum.folders import permit_in, writing_under
 
 LOOPBACK = "--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"
 ROWS = {"grid14-remedial": 1_200_000, "grid118-competition": 140_000}
-BILLION, WORKERS = 10**9, 100
+BILLION, WORKERS, REPEATS = 10**9, 100, 3
 
 
 class Cluster:
@@ -69,22 +71,26 @@ def taken_away(folder: Path) -> str:
 
 
 def scaling(folder: Path, title: str, job: Callable[[str | None], object], outcome: Callable[[object], object]) -> None:
-    def timed(address: str | None) -> tuple[float, object]:
-        start = time.perf_counter()
-        result = job(address)
-        return time.perf_counter() - start, outcome(result)
+    outcomes = set()
 
-    runs = [timed(None)]
+    def best(address: str | None, repeats: int = REPEATS) -> float:
+        times = []
+        for _ in range(repeats):
+            start = time.perf_counter()
+            result = job(address)
+            times.append(time.perf_counter() - start)
+            outcomes.add(outcome(result))
+        return min(times)
+
+    local = best(None, 2)
     with cluster_in(folder) as cluster:
-        for _ in range(2):
-            cluster.add_worker()
-            before = cpu_seconds(psutil.Process(), cluster.scheduler)
-            runs.append(timed(cluster.address))
-        scheduler = cpu_seconds(psutil.Process(), cluster.scheduler)[1] - before[1]
-    (local, one, two), same = (seconds for seconds, _ in runs), len({result for _, result in runs}) == 1
+        cluster.add_worker()
+        one = best(cluster.address)
+        cluster.add_worker()
+        two = best(cluster.address)
     print(
-        f"{title}: threads {local:.1f} s, one worker {one:.1f} s, two {two:.1f} s, ratio {one / two:.2f}; "
-        f"{'same' if same else 'OTHER'} results; scheduler {scheduler:.2f} s of CPU"
+        f"{title}: local threads {local:.1f} s, one worker {one:.1f} s, two {two:.1f} s, ratio {one / two:.2f}; "
+        f"{'the same' if len(outcomes) == 1 else 'OTHER'} results"
     )
 
 
@@ -92,14 +98,13 @@ def cpu_seconds(*processes: psutil.Process) -> list[float]:
     return [sum(process.cpu_times()[:2]) for process in processes]
 
 
-def generate(folder: Path) -> None:
-    for name, rows in ROWS.items():
-        scaling(
-            folder,
-            f"generate {name}, {rows:,} training rows",
-            lambda address, name=name, rows=rows: locum.generate(name, folder / "data", rows=rows, cluster=address),
-            lambda data: taken_away(data.folder),
-        )
+def generate(name: str, folder: Path) -> None:
+    scaling(
+        folder,
+        f"generate {name}, {ROWS[name]:,} training rows",
+        lambda address: locum.generate(name, folder / "data", rows=ROWS[name], cluster=address),
+        lambda data: taken_away(data.folder),
+    )
 
 
 def screen(folder: Path) -> None:
@@ -186,7 +191,8 @@ def mean_seconds(call: Callable[[object], object], items: list[object]) -> float
 
 
 if __name__ == "__main__":
-    jobs = {job.__name__: job for job in (generate, screen, kill, parts)}
+    jobs = {job.__name__: job for job in (screen, kill, parts)}
+    jobs = {name: partial(generate, name) for name in ROWS} | jobs
     locum.grid.read("case14").solve()
     for chosen in sys.argv[1:] or jobs:
         with tempfile.TemporaryDirectory() as scratch:

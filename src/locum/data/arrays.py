@@ -17,7 +17,7 @@ from numpy import ndarray
 from numpy.lib import format as npy
 
 from locum.errors import LocumError
-from locum.folders import check_permit, naming
+from locum.folders import naming
 
 BATCH_BYTES = 16 * 2**20
 SPLIT_FOLDERS = {
@@ -82,21 +82,19 @@ class ArrayFile:
                     raise EOFError("it ends early")
                 yield batch
 
-    def write(self, first: int, rows: ndarray, checksum: int = 0) -> int:
-        """Returns `checksum`, carried on over the bytes written."""
+    def write(self, first: int, rows: ndarray, synchronous: bool = False) -> int:
+        """Returns the checksum of the bytes written."""
         raw = np.ascontiguousarray(rows, self.dtype).reshape(-1).view(np.uint8).data
-        # On a cluster, bytes in one machine's cache would be lost with it, and NFS would write back whole pages,
-        # over the neighbouring rows of other machines. A synchronous write does neither.
-        flags = os.O_WRONLY | getattr(os, "O_BINARY", 0) | (getattr(os, "O_DSYNC", 0) if check_permit() else 0)
+        flags = os.O_WRONLY | getattr(os, "O_BINARY", 0) | (getattr(os, "O_DSYNC", 0) if synchronous else 0)
         with naming(self.path), os.fdopen(os.open(self.path, flags), "wb") as file:
             file.seek(self._start + first * self.row_bytes)
             file.write(raw)
-        return zlib.crc32(raw, checksum)
+        return zlib.crc32(raw)
 
-    def checksum(self, rows: range, checksum: int = 0) -> int:
+    def checksum(self, rows: range) -> int:
         with self.path.open("rb") as file:
             file.seek(self._start + rows.start * self.row_bytes)
-            return zlib.crc32(file.read(len(rows) * self.row_bytes), checksum)
+            return zlib.crc32(file.read(len(rows) * self.row_bytes))
 
 
 def reserve(path: Path, shape: tuple[int, ...], dtype: str) -> ArrayFile:

@@ -1,16 +1,19 @@
 """A part is one range of one split's rows, made and written on its own. A journal records those that are done."""
 
 import json
+import zlib
 from collections.abc import Iterable, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from locum.benchmark import Benchmark, find_use_case, parse_benchmark
 from locum.data.arrays import ArrayFile
 from locum.errors import LocumError
-from locum.folders import naming
+from locum.folders import check_permit, naming
 
 JOURNAL = ".parts.jsonl"
+WRITES_AT_ONCE = 16
 
 
 class Mark(NamedTuple):
@@ -42,15 +45,17 @@ class PartMaker:
     def __call__(self, mark: Mark) -> Mark:
         """A part that was made is only checked: a crash may have lost its bytes."""
         rows, files = range(mark.first, mark.stop), self._files_of(mark.split)
-        if mark.checksum is not None:
-            checksum = 0
-            for file in files.values():
-                checksum = file.checksum(rows, checksum)
-            if checksum == mark.checksum:
-                return mark
-        part, checksum = self.simulator.make_part(mark.split, rows, self._seed), 0
-        for name, file in files.items():
-            checksum = file.write(rows.start, part.fields[name], checksum)
+        if mark.checksum is not None and mark.checksum == _combined(file.checksum(rows) for file in files.values()):
+            return mark
+        part, is_shared = self.simulator.make_part(mark.split, rows, self._seed), check_permit()
+
+        def write(name: str) -> int:
+            return files[name].write(rows.start, part.fields[name], synchronous=is_shared)
+
+        # On a cluster, bytes in one machine's cache would be lost with it, and NFS would write back whole pages, over
+        # other machines' rows. A synchronous write does neither, but it waits for the storage: so all wait together.
+        with ThreadPoolExecutor(WRITES_AT_ONCE) as pool:
+            checksum = _combined((pool.map if is_shared else map)(write, files))
         return mark._replace(checksum=checksum, rejected=dict(part.rejected))
 
     def _files_of(self, split: str) -> dict[str, ArrayFile]:
@@ -58,6 +63,10 @@ class PartMaker:
             names = self.simulator.origin.variables
             self._files[split] = {name: ArrayFile(self._folder / split / f"{name}.npy") for name in names}
         return self._files[split]
+
+
+def _combined(checksums: Iterable[int]) -> int:
+    return zlib.crc32(b"".join(own.to_bytes(4) for own in checksums))
 
 
 def _rebuilt(table: dict[str, Any], folder: Path, seed: int, device: str, provenance: Mapping[str, Any]) -> PartMaker:

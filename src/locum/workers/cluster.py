@@ -20,7 +20,7 @@ from locum.folders import permit_in
 from locum.workers import remote
 
 CONNECT_SECONDS = 10
-TASK_SECONDS, MOST_TASKS_PER_SECOND = 0.5, 200  # short items are sent several to a task, to spare the scheduler
+TASK_SECONDS, MOST_TASKS_PER_SECOND = 0.25, 100  # short items are sent several to a task, to spare the scheduler
 SAME_LOCUM = "Install the same locum there, and start it again."
 
 
