@@ -1,8 +1,8 @@
 """A real Dask scheduler and workers, on loopback: python benchmarks/cluster.py [JOB ...]
 
-A job is grid14-remedial, grid118-competition, screen, kill or parts. Each worker has one thread. A time is the best of
-three whole Python calls, with the checks and each worker's preparation, after a small run has loaded the solver.
-Files go under TMPDIR, which needs 3 GB.
+A job is grid14-remedial, grid118-competition, tyre-rolling-hard, screen, kill or parts. Each worker has one thread
+and one core. A time is the best of three whole Python calls, with the checks and each worker's preparation,
+after a small run has loaded the solver. Files go under TMPDIR, which needs 3 GB.
 """
 
 import hashlib
@@ -29,7 +29,7 @@ from locum.data.writing import begin
 from locum.folders import permit_in, writing_under
 
 LOOPBACK = "--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"
-ROWS = {"grid14-remedial": 1_200_000, "grid118-competition": 140_000}
+ROWS = {"grid14-remedial": 1_200_000, "grid118-competition": 140_000, "tyre-rolling-hard": 600}
 BILLION, WORKERS, REPEATS = 10**9, 100, 3
 
 
@@ -48,6 +48,9 @@ class Cluster:
 
     def add_worker(self) -> None:
         self.workers.append(self._start("worker", "--nthreads", "1", "--no-nanny"))
+        if hasattr(os, "sched_getaffinity"):  # a core of its own, as a job scheduler would give it
+            cores = sorted(os.sched_getaffinity(0))
+            self.workers[-1].cpu_affinity([cores[len(self.workers) % len(cores)]])
         self.client.wait_for_workers(len(self.workers))
         with tempfile.TemporaryDirectory() as out:
             locum.generate("grid14-remedial", out, rows=50_000, cluster=self.address)
@@ -143,7 +146,7 @@ def kill(folder: Path) -> None:
 def parts(folder: Path) -> None:
     """What a part costs a worker, and what a task costs the scheduler and the client."""
     print("| Benchmark | Rows a part | MB | Simulate, ms | Write, ms | A billion rows, TB | On 100 workers, s | GB/s |")
-    for name in ROWS:
+    for name in list(ROWS)[:2]:
         plan, out = locum.load_benchmark(name), folder / name
         out.mkdir()
         maker = PartMaker(plan, out, 0, "cpu")

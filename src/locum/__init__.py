@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from locum.competition.leaderboard import write_leaderboard as write_leaderboard
     from locum.contracts import Evidence as Evidence
     from locum.contracts import Law as Law
+    from locum.contracts import Surrogate as Surrogate
     from locum.contracts import Tally as Tally
     from locum.contracts import Task as Task
     from locum.conversion import convert as convert
@@ -42,6 +43,7 @@ if TYPE_CHECKING:
 
 __version__ = "0.1.0"
 _HOMES = {
+    "Surrogate": "contracts",
     "Task": "contracts",
     "TorchDataset": "models.torch_dataset",
     "check_model": "models.own.first_steps",

@@ -16,7 +16,10 @@ SPLITS = ("train", "val", "test", "ood")
 
 @dataclass(frozen=True)
 class Task:
-    """All that a model is told before it sees any rows."""
+    """All that a model is told before it sees any rows.
+
+    `inputs` and `outputs` map each variable's name to the shape of one row, and `units` to its unit.
+    """
 
     inputs: Shapes
     outputs: Shapes
@@ -28,18 +31,32 @@ class Task:
 
 
 class Examples(NamedTuple):
+    """Some rows, as a model's `fit` gets them for validation."""
+
     inputs: Fields
     targets: Fields
 
 
 class Predictor(Protocol):
-    def predict(self, inputs: Fields) -> Fields: ...
+    def predict(self, inputs: Fields) -> Fields:
+        """Outputs by name, in physical units, one row for each row of the inputs."""
 
 
 class Surrogate(Predictor, Protocol):
-    """Built as `Model(task, **settings)`. It may also have `given`, `history`, `save(folder)` and `load(folder)`."""
+    """The contract of a model that learns. A class need not inherit from it; one that does not learn has no `fit`.
 
-    def fit(self, inputs: Fields, targets: Fields, *, val: Examples | None) -> None: ...
+    It may also have:
+
+    - `given`: "data" by default; "wiring" or "physics" fills `task.system`.
+    - `save(folder)` and `load(folder)`.
+    - `history`: lists of losses under "train" and "val", for the report.
+    - `streams = True`: `fit` then gets arrays that read from disk only the rows that are indexed.
+    """
+
+    def __init__(self, task: Task, **settings: Any) -> None: ...
+
+    def fit(self, inputs: Fields, targets: Fields, *, val: Examples | None) -> None:
+        """Learn from read-only arrays, in physical units."""
 
 
 class Tally(NamedTuple):
@@ -69,6 +86,8 @@ class Evidence(NamedTuple):
 
 @dataclass(frozen=True)
 class Law:
+    """A physical law: a pure function from `Evidence` and a tolerance, in `unit`, to a `Tally` of violations."""
+
     title: str
     needs: tuple[str, ...]  # predicted variables, without which it is not evaluated
     check: Callable[[Evidence, float], Tally]  # the number is the tolerance
@@ -157,7 +176,8 @@ class UseCase(ABC):
         return {}
 
     @abstractmethod
-    def simulator(self, benchmark: Any) -> Simulator: ...
+    def simulator(self, benchmark: Any) -> Simulator:
+        """What makes this benchmark's rows, on the CPU."""
 
     def simulator_on(self, benchmark: Any, device: str) -> Simulator:
         """For a device such as "cuda" or "cuda:1", whose kind is among `devices`."""

@@ -14,6 +14,7 @@ from locum.errors import LocumError, listed
 
 PathLike = str | os.PathLike[str]
 LOCK, PERMIT, UNFINISHED = ".lock", ".permit-", ".unfinished"
+READABLE_CHARACTERS = 2**19  # a longer record is not indented, which is slow
 _permit: ContextVar[Path | None] = ContextVar("permit", default=None)
 _HARMLESS = {LOCK, ".DS_Store", "Thumbs.db", "desktop.ini", ".gitkeep", ".gitignore"}
 
@@ -118,7 +119,9 @@ def check_replaceable(path: Path, kind: str) -> None:
 def write_record(path: Path, kind: str, version: int, content: Mapping[str, Any]) -> None:
     """Strict JSON that says what it is."""
     check_replaceable(path, kind)
-    write_text(path, json.dumps({"locum": kind, "format": version, **content}, indent=1, allow_nan=False) + "\n")
+    record = {"locum": kind, "format": version, **content}
+    text = json.dumps(record, allow_nan=False, separators=(",", ":"))
+    write_text(path, (json.dumps(record, indent=1) if len(text) < READABLE_CHARACTERS else text) + "\n")
 
 
 def read_record(path: Path, kind: str, version: int, keys: tuple[str, ...] = ()) -> dict[str, Any]:

@@ -64,6 +64,8 @@ def run(
         write_record(folder / RECORD, KIND, FORMAT, {})
         simulated_on = device if find_use_case(plan.use_case).generates_on(device) else "cpu"
         data, cards = generate(plan, folder / "data", seed=seed, cluster=cluster, device=simulated_on), {}
+        for entrant in entrants:  # a wrong setting shows before any training
+            entrant.untrained(data, plan.model_settings.get(entrant.name, {}), seed, device)
         for entrant in entrants:
             name = entrant.name
             options: dict[str, Any] = {"seed": seed, "device": device, "settings": plan.model_settings.get(name)}

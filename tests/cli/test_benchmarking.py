@@ -81,3 +81,12 @@ def test_without_torch_the_install_command_is_given(remedial, tmp_path):
         'pip install ".[torch]"'
         in subprocess.run([sys.executable, "-c", script, *arguments], capture_output=True, text=True).stderr
     )
+
+
+def test_a_benchmarks_own_list_leaves_out_models_whose_extra_is_missing(tmp_path, monkeypatch, caplog):
+    monkeypatch.setitem(sys.modules, "torch", None)
+    for module in "locum.models.fc", "locum.models.neural":
+        monkeypatch.delitem(sys.modules, module, raising=False)
+    run = locum.run("grid14-risk", tmp_path, rows=50, settings={"models": ["fc", "dc"]})
+
+    assert list(run.scorecards) == ["dc"] and "Left out: fc" in caplog.text and "[torch]" in caplog.text

@@ -155,3 +155,42 @@ def test_predictions_may_be_partial_and_under_other_names(command, data, tmp_pat
     assert error(tmp_path, data, rename={"Amps": "a_or"}) == pytest.approx(2)
     assert "--rename" in command("score", tmp_path, "--data", data.folder)[1]
     assert "Did you mean 'amps'" in command("score", tmp_path, "--data", data.folder, "--rename", "amp=a_or")[1]
+
+
+NETS = """
+from torch import nn
+from sklearn.linear_model import Ridge
+
+class Net(nn.Sequential):
+    def __init__(self, inputs, outputs, width=4):
+        super().__init__(nn.Linear(inputs, width), nn.Dropout(0.5), nn.Linear(width, outputs))
+
+ridge = Ridge()
+"""
+
+
+def test_a_torch_class_takes_its_own_settings_and_the_seed_decides_its_dropout(datasets, tmp_path):
+    (tmp_path / "nets.py").write_text(NETS)
+    data, net, settings = datasets("grid14-risk"), f"{tmp_path}/nets.py:Net", {"width": 7, "epochs": 1}
+    first = locum.train(net, data, tmp_path / "saved", settings=settings)
+    models = locum.train(net, data, settings=settings), locum.load_model(tmp_path / "saved", data)
+
+    assert first.model.network[0].out_features == 7
+    assert all(own.model.network[0].weight.equal(first.model.network[0].weight) for own in models)
+    with pytest.raises(LocumError, match="Did you mean 'width'"):
+        locum.train(net, data, settings={"widht": 7})
+
+
+def test_a_run_names_saves_and_checks_models_of_your_own(tmp_path):
+    from sklearn.linear_model import Ridge
+
+    (tmp_path / "nets.py").write_text(NETS)
+    models = {"net": f"{tmp_path}/nets.py:Net", "loose": Ridge(0.1), "tight": Ridge(1e6)}
+    with pytest.raises(LocumError, match="alfa"):
+        locum.run("grid14-risk", tmp_path / "run", models=models, rows=100, settings={"model_settings.tight.alfa": 1})
+    assert not (tmp_path / "run/models").exists()
+    run = locum.run("grid14-risk", tmp_path / "run", models=models, rows=100, settings={"model_settings.net.epochs": 1})
+
+    errors = {name: card["splits"]["train"]["accuracy"]["a_or"]["mse"] for name, card in run.scorecards.items()}
+    assert list(errors) == list(models) and errors["loose"] < errors["tight"] and "tight" in repr(run)
+    assert locum.load_model(tmp_path / "run/models/net", tmp_path / "run").settings == {"epochs": 1}

@@ -77,6 +77,7 @@ def train(
     model: Annotated[str, Argument(help="A built-in name, or file.py:Class.")],
     data: Data,
     out: Out,
+    rows: Annotated[int | None, Option(metavar="N", help="Train on only this many, evenly spaced.")] = None,
     seed: Seed = 0,
     device: Device = "cpu",
     changes: Changes = None,
@@ -85,7 +86,7 @@ def train(
 ) -> None:
     """Train a model and save it."""
     chosen = _model_settings(file, changes)
-    trained = locum.train(model, data, out, seed=seed, device=device, settings=chosen, replace=replace)
+    trained = locum.train(model, data, out, rows=rows, seed=seed, device=device, settings=chosen, replace=replace)
     took = f", trained in {trained.training['seconds']:.1f} s" if "seconds" in trained.training else ""
     print(f"Model {trained.name}{took}: {out}")
 

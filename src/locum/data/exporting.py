@@ -3,6 +3,7 @@
 import json
 import shutil
 import zipfile
+import zlib
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -23,7 +24,13 @@ Advance = Callable[..., None]
 
 
 def export(data: PathLike | Dataset, out: PathLike, *, to: str = "parquet") -> Path:
-    """`to` is "parquet" or "lips". Rows that failed to solve are left out."""
+    """Write a dataset's solved rows for other tools, and return the folder.
+
+    Args:
+        data: A dataset, or its folder.
+        out: A new or empty folder.
+        to: "parquet", for a file a split and a dataset card, or "lips", for LIPS's layout.
+    """
     dataset, layout = open_dataset(data), to.lower()
     if layout not in WRITERS:
         raise unknown("layout", to, WRITERS)
@@ -56,10 +63,13 @@ def _to_lips(data: Dataset, splits: list[Split], names: list[str], folder: Path,
 def _write_npz(split: Split, name: str, path: Path) -> None:
     file = split.files[name]
     dtype = np.promote_types(file.dtype, np.int32) if file.dtype.kind == "i" else file.dtype
+    # Deflate is slow on measured floats, and saves about a tenth of them. Switches and held values shrink a lot.
+    sample = split.first_batch([name], max(1, 2**18 // max(1, file.row_bytes)))[name].astype(dtype).tobytes()
+    method = zipfile.ZIP_DEFLATED if len(zlib.compress(sample, 1)) < len(sample) / 2 else zipfile.ZIP_STORED
     header = {"descr": dtype.str, "fortran_order": False, "shape": (split.solved_rows, *file.shape[1:])}
     with (
         replacing(path) as unfinished,
-        zipfile.ZipFile(unfinished, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive,
+        zipfile.ZipFile(unfinished, "w", method, compresslevel=1) as archive,
         archive.open("data.npy", "w", force_zip64=True) as stream,
     ):
         npy.write_array_header_1_0(stream, header)

@@ -53,7 +53,7 @@ def generate(
         raise LocumError(
             f"{plan.name} cannot be generated on {device!r}. Give --device {' or '.join(use_case.devices)}."
         )
-    maker = PartMaker(plan, Path(out).expanduser(), seed, device)
+    maker = PartMaker(plan, Path(out).expanduser(), seed, device, only_plans=cluster is not None)
     origin = maker.simulator.origin
     check_variables(plan, origin)
     manifest = Manifest.planned(plan, origin, {name: split.rows for name, split in plan.splits.items()}, seed)

@@ -22,7 +22,14 @@ SAMPLE_ROWS = 32
 def import_dataset(
     source: PathLike, benchmark: PathLike | Benchmark, out: PathLike, *, settings: Mapping[str, Any] | None = None
 ) -> Dataset:
-    """Copy whichever splits `source` holds, to be scored by the rules of `benchmark`."""
+    """Copy a dataset in LIPS's layout, with whichever splits it has. Every value is checked first.
+
+    Args:
+        source: The folder that holds `train/`, `val/`, `test/` or `test_ood_topo/`.
+        benchmark: Whose system the rows belong to, and whose rules will score them.
+        out: A new or empty folder.
+        settings: Changes to the benchmark.
+    """
     plan, found = load_benchmark(benchmark, settings), find_arrays(Path(source).expanduser())
     if not found:
         raise LocumError(

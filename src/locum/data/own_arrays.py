@@ -50,8 +50,15 @@ def from_arrays(
 ) -> Dataset:
     """Store `(inputs, outputs)` pairs, with one row per sample, as a dataset.
 
-    A missing `test` is the last tenth of `train`, and a missing `val` the tenth before it. `seconds_per_row` is your
-    simulator's, and the baseline for speed. `settings` change the benchmark, as in {"accuracy.y.great": 0.1}.
+    Args:
+        out: A new or empty folder.
+        train: Inputs and outputs, each a dict of arrays, a data frame, or one array, which is named `x` or `y`.
+        val: The tenth of `train` before `test` by default.
+        test: The last tenth of `train` by default.
+        ood: Rows from outside the training distribution, if there are any.
+        units: By variable, for reports.
+        seconds_per_row: Your simulator's, which is the baseline for speed.
+        settings: Changes to the benchmark, such as {"accuracy.y.great": 0.1}.
     """
     given = {"train": train, "val": val, "test": test, "ood": ood}
     pairs = {split: _named(pair, split) for split, pair in given.items() if pair is not None}

@@ -25,11 +25,11 @@ class Mark(NamedTuple):
 
 
 class PartMaker:
-    """Any thread may call it. A worker that unpickles it builds a simulator of its own."""
+    """Any thread may call it. A worker that unpickles it builds a simulator of its own, on `device`."""
 
-    def __init__(self, plan: Benchmark, folder: Path, seed: int, device: str) -> None:
+    def __init__(self, plan: Benchmark, folder: Path, seed: int, device: str, only_plans: bool = False) -> None:
         self._plan, self._folder, self._seed, self._device = plan, folder.absolute(), seed, device
-        self.simulator = find_use_case(plan.use_case).simulator_on(plan, device)
+        self.simulator = find_use_case(plan.use_case).simulator_on(plan, "cpu" if only_plans else device)
         self._files: dict[str, dict[str, ArrayFile]] = {}
 
     def __reduce__(self) -> tuple[Any, ...]:

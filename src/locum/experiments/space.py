@@ -36,7 +36,8 @@ def search_space(kind: type, given: Mapping[str, Any] | None, fixed: Mapping[str
     """What is `given`, or else the usual ranges of those of the model's settings that are not `fixed`."""
     if both := sorted((given or {}).keys() & fixed.keys()):
         raise LocumError(f"{both[0]} is both set and searched. Give it once.")
-    usual = {name: values for name, values in USUAL.items() if name in setting_names(kind) - fixed.keys()}
+    names = set(getattr(kind, "usually_searched", None) or setting_names(kind)) - fixed.keys()
+    usual = {name: values for name, values in USUAL.items() if name in names}
     if not (given or usual):
         raise LocumError(f"{kind.__name__} has no usual settings left to search. Name some, as in --search KEY=1..10.")
     return {name: _parsed(name, values) for name, values in (given or usual).items()}

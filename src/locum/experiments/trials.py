@@ -4,7 +4,7 @@ import inspect
 import math
 import time
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +13,7 @@ from locum.cores import available_cores
 from locum.data.dataset import STATUS, Dataset
 from locum.errors import LocumError
 from locum.folders import read_record, write_record
-from locum.models.catalogue import EXACT, build, task_for
+from locum.models.catalogue import EXACT
 from locum.models.entrants import Entrant
 from locum.models.trained import Trained, digest, examples_of, train
 from locum.scoring.grades import JUDGED
@@ -53,9 +53,8 @@ class Trial:
         return self.folder / subfolder / Path(self.data.benchmark.name).name / f"{self.model.name}-{self.seed}-{recipe}"
 
     def untrained(self) -> Any:
-        task = task_for(self.model.kind, self.data, self.seed, self.device)
         checkpoint = self._online_checkpoint if self.online and self.model.is_built_in else None
-        return build(self.model.kind, replace(task, checkpoint=checkpoint), self.settings)
+        return self.model.untrained(self.data, self.settings, self.seed, self.device, checkpoint)
 
     @property
     def _online_checkpoint(self) -> Path:

@@ -12,7 +12,7 @@ from locum.benchmark import Benchmark, find_use_case
 from locum.contracts import UseCase
 from locum.data.dataset import Dataset
 from locum.errors import LocumError, unknown
-from locum.models.catalogue import built_in_models, can_be_saved, is_built_in, model_class, name_of
+from locum.models.catalogue import build, built_in_models, can_be_saved, is_built_in, model_class, name_of, task_for
 from locum.models.own.loading import code_digest, is_source, load_source, source_of
 from locum.models.trained import Trained, train
 
@@ -42,6 +42,12 @@ class Entrant:
     @property
     def is_saved(self) -> bool:
         return self.is_built_in or (self.code is not None and can_be_saved(self.kind))
+
+    def untrained(
+        self, data: Dataset, settings: Mapping[str, Any], seed: int, device: str, checkpoint: Path | None = None
+    ) -> Any:
+        """Building it also checks its settings."""
+        return build(self.kind, replace(task_for(self.kind, data, seed, device), checkpoint=checkpoint), settings)
 
     def train(self, data: Dataset, folder: Path, *, anew: bool = False, **options: Any) -> Trained:
         """Saved in `folder` if it can be. A user's is never reused: a module that it imports may have changed."""

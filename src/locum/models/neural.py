@@ -21,7 +21,7 @@ from locum.models.training import Loop, Training
 from locum.models.weights import Weights, save_weights
 from locum.settings import validated
 
-PREDICTED_AT_ONCE = 1024  # rows whose activations stay in cache
+MOST_ROWS_AT_ONCE, MOST_NUMBERS_AT_ONCE = 1024, 2**22  # outside training, so that activations stay small
 Widths = Annotated[tuple[Annotated[int, Field(gt=0, le=16_384)], ...], Field(max_length=64)]
 ACTIVATIONS = {"relu": nn.ReLU, "leaky_relu": nn.LeakyReLU, "silu": nn.SiLU}
 
@@ -53,10 +53,13 @@ class Neural(ABC):
 
     Settings: ClassVar[type[NeuralSettings]] = NeuralSettings
     streams = True
+    draws_at_random = False  # in training, as dropout does
 
     def __init__(self, task: Task, **settings: Any) -> None:
         self.task, self.device = task, torch_device(task.device)
         self.settings: Any = validated(self.Settings, settings, f"the settings of {type(self).__name__}")
+        fitting = MOST_NUMBERS_AT_ONCE // (width(task.inputs) + width(task.outputs))
+        self._rows_at_once = min(MOST_ROWS_AT_ONCE, max(16, fitting))
         self.statistics: Mapping[str, ndarray] = {}
         self.history: dict[str, list[float]] = {}
 
@@ -105,9 +108,11 @@ class Neural(ABC):
     def _train(self, train: Feed | FreshFeed, val: Examples | None) -> None:
         self._build_seeded()
         loop = Loop(self.network, self.loss, self.settings, f"Training {type(self).__name__}", self.task.checkpoint)
+        loop.validated_at_once, loop.seeds_steps = self._rows_at_once, self.draws_at_random
         if type(self).loss is Neural.loss and is_plain_stack(self.network):
             loop.backprop = Backprop(self.network, self.settings.loss)
-        self.history = loop.fit(train, self._feed(*val) if val else None, self.task.seed)
+        with torch.random.fork_rng(devices=[]):
+            self.history = loop.fit(train, self._feed(*val) if val else None, self.task.seed)
         self.earlier_seconds = loop.earlier_seconds
 
     def _build_seeded(self) -> None:
@@ -126,8 +131,8 @@ class Neural(ABC):
     @torch.inference_mode()
     def predict(self, inputs: Fields) -> Fields:
         outputs = np.empty((count_rows(inputs), width(self.task.outputs)), np.float32)
-        for first in range(0, len(outputs), PREDICTED_AT_ONCE):
-            rows = slice(first, first + PREDICTED_AT_ONCE)
+        for first in range(0, len(outputs), self._rows_at_once):
+            rows = slice(first, first + self._rows_at_once)
             own = take(inputs, rows)
             encoded = on_device(self.encode(own), self.device)
             outputs[rows] = self.decode(own, self.network(*encoded).cpu().numpy())

@@ -102,7 +102,8 @@ def train(
     name = name_of(model, kind, dataset.use_case)
     if out is not None and not is_ours and not can_be_saved(kind):
         raise LocumError(
-            f"{name} has no `save` and `load`, so its training would be lost. Add them, or use `locum score`."
+            f"{name} has no `save` and `load`, so its training would be lost. "
+            "Use `locum score` or `locum run`, which train it first, or give a class of your own those two."
         )
     if seed < 0:
         raise LocumError("The seed must not be negative.")

@@ -20,7 +20,6 @@ from locum.progress import progress
 from locum.settings import Settings
 
 WARM_UP = 0.1  # share of training over which the learning rate rises
-VALIDATED_AT_ONCE = 1024
 CHECKPOINT_SHARE = 0.02  # of the time, at most, goes to writing checkpoints
 
 
@@ -43,6 +42,8 @@ class Loop:
     title: str
     checkpoint: Path | None = None
     backprop: Backprop | None = None  # in autograd's place
+    validated_at_once: int = 1024
+    seeds_steps: bool = False  # each on its own, so that a resumed run draws as an unbroken one
 
     def fit(self, train: Feed | FreshFeed, val: Feed | None, seed: int) -> dict[str, list[float]]:
         """Leave the network at its best epoch, and return the losses of each. Resumes from the checkpoint, if any."""
@@ -50,7 +51,7 @@ class Loop:
         self._optimiser = torch.optim.AdamW(
             self._parameters, weight_decay=self.settings.weight_decay, betas=(0.9, 0.99), fused=True
         )
-        self._rng = np.random.default_rng(seed)
+        self._seed, self._rng = seed, np.random.default_rng(seed)
         self._at, self._best = (
             load_checkpoint(self.checkpoint, self.network, self._optimiser)
             if self.checkpoint and self.checkpoint.exists()
@@ -83,6 +84,8 @@ class Loop:
         self.network.train()
         for batch in islice(train.batches(size, self._rng, at.epochs), at.epoch_batches, None):
             self._optimiser.param_groups[0]["lr"] = settings.learning_rate * _one_cycle(at.done)
+            if self.seeds_steps:
+                torch.manual_seed(hash((self._seed, at.rows_seen)))
             total.add_((self.backprop or self._autograd)(batch), alpha=len(batch[0]))
             if settings.clip:
                 nn.utils.clip_grad_norm_(self._parameters, settings.clip, foreach=True)
@@ -130,7 +133,7 @@ class Loop:
     @torch.no_grad()
     def _mean_loss(self, feed: Feed) -> float:
         self.network.eval()
-        batches = feed.batches(VALIDATED_AT_ONCE, self._rng)
+        batches = feed.batches(self.validated_at_once, self._rng)
         return sum(self.loss_of(batch).item() * len(batch[0]) for batch in batches) / feed.rows
 
 

@@ -65,12 +65,19 @@ def _score_split(
         "not_finite": sum(own.not_finite for own in errors.values()),
         "accuracy": accuracy,
         "by_column": {
-            name: by_column for name, (_, by_column) in measured.items() if len(data.variables[name].shape) == 1
+            name: _rounded(by_column)
+            for name, (_, by_column) in measured.items()
+            if len(data.variables[name].shape) == 1
         },
         "physics": laws,
         "overloads": overloads.summary() if overloads else None,
         "points": split_points(accuracy, laws, skill),
     }
+
+
+def _rounded(metrics: Fields) -> dict[str, np.ndarray]:
+    """To six digits, which halves the scorecard of a large grid."""
+    return {name: np.array([float(f"{value:.6g}") for value in own.tolist()]) for name, own in metrics.items()}
 
 
 def _cuts(split: Split, name: str) -> Cuts:

@@ -17,7 +17,8 @@ from locum.models.trained import Trained, train
 from locum.scoring.predictions import output_shapes
 
 LARGEST_BATCH_BYTES = 2**27
-PEER_ROWS = 200  # peers solve one row at a time, so a few show their speed
+PEER_ROWS, PEER_SECONDS = 200, 0.1  # at most, in a call: peers solve one row at a time, so a few show their speed
+LEAST_PEER_ROWS = 8
 NUDGE, NUDGES = 2.5e-7, 4096  # a few of float32's last bits, and how many multiples of that are used in turn
 REPEATS, LEAST_REPEATS, PATIENCE_SECONDS = 9, 3, 1.0
 
@@ -44,8 +45,11 @@ def measure_speed(trained: Trained, data: Dataset, split: Split) -> dict[str, An
 
 def other_baselines(data: Dataset, pool: Fields) -> dict[str, dict[str, Any]]:
     """Peers, timed on these inputs, and the stated time of an exact solver that we cannot run."""
-    clock = Clock(pool, data)
-    peers = {name: clock.time(peer, PEER_ROWS) for name, peer in data.use_case.peers(data.system).items()}
+    clock, peers = Clock(pool, data), {}
+    for name, peer in data.use_case.peers(data.system).items():
+        peers[name] = clock.time(peer, LEAST_PEER_ROWS)
+        if (rows := min(PEER_ROWS, int(PEER_SECONDS / peers[name]["seconds_per_row"]))) > 2 * LEAST_PEER_ROWS:
+            peers[name] = clock.time(peer, rows)
     return stated_baseline(data) | peers
 
 

@@ -1,11 +1,9 @@
-"""Thin adapters for torch, scikit-learn, Keras and ONNX.
+"""Thin adapters for models of torch, scikit-learn and Keras that are trained here.
 
-A model that is trained here sees one matrix of standardised inputs, and predicts one of standardised outputs.
-A stored one works in physical units.
+Each sees one matrix of standardised inputs, and predicts one of standardised outputs.
 """
 
-import copy
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -13,21 +11,27 @@ import numpy as np
 from numpy import ndarray
 
 from locum.contracts import Examples, Fields, Task
-from locum.errors import LocumError, listed, missing_extra
+from locum.errors import LocumError
 from locum.models.scalers import Scaler, count_rows, stack, unstack, width
 from locum.models.weights import Weights, save_weights
+
+
+def _libraries(kind: type) -> set[str]:
+    return {base.__module__.partition(".")[0] for base in kind.__mro__}
 
 
 def adapted(model: Any, name: str = "") -> type:
     """A class that is built as `Model(task, **settings)`."""
     kind = model if isinstance(model, type) else type(model)
-    libraries, name = {base.__module__.partition(".")[0] for base in kind.__mro__}, name or kind.__name__
+    libraries, name = _libraries(kind), name or kind.__name__
     if libraries & {"keras", "tf_keras"} and model is not kind:
         return type(name, (_Keras,), {"template": (model,)})
     if "sklearn" in libraries:
         return type(name, (_Estimator,), {"template": (model() if model is kind else model,)})
     if "torch" in libraries and not hasattr(model, "predict"):
-        return _from_torch(model, name)
+        from locum.models.own.torch_modules import from_torch
+
+        return from_torch(model, name)
     if model is not kind or not hasattr(kind, "predict"):
         raise LocumError(
             f"{name} is not a class with `predict`, nor a torch, scikit-learn or Keras model. See `locum starter`."
@@ -37,32 +41,13 @@ def adapted(model: Any, name: str = "") -> type:
 
 def is_foreign(model: Any) -> bool:
     """An object of one of those libraries, which does not speak in named fields."""
-    libraries = {base.__module__.partition(".")[0] for base in type(model).__mro__}
+    libraries = _libraries(type(model))
     return bool(libraries & {"keras", "tf_keras", "sklearn"}) or (
         "torch" in libraries and not hasattr(model, "predict")
     )
 
 
-def _from_torch(module: Any, name: str) -> type:
-    """A module, or its class if that takes the numbers of inputs and of outputs."""
-    from locum.models.neural import Neural
-
-    def build(self: Neural) -> Any:
-        sizes = width(self.task.inputs), width(self.task.outputs)
-        network = module(*sizes) if isinstance(module, type) else copy.deepcopy(module)
-        _check_sizes(name, *sizes, lambda rows: network.eval()(_as_tensor(rows)))
-        return network
-
-    return type(name, (Neural,), {"build": build})
-
-
-def _as_tensor(rows: ndarray) -> Any:
-    import torch
-
-    return torch.from_numpy(rows)
-
-
-def _check_sizes(name: str, inputs: int, outputs: int, call: Callable[[ndarray], Any]) -> None:
+def check_sizes(name: str, inputs: int, outputs: int, call: Callable[[ndarray], Any]) -> None:
     try:
         found: object = tuple(call(np.zeros((2, inputs), np.float32)).shape)
     except (RuntimeError, ValueError) as error:
@@ -98,19 +83,25 @@ class _Scaled:
 class _Estimator(_Scaled):
     """Settings are the estimator's parameters. It cannot be saved, as that would take pickle."""
 
-    def _fit(self, train: tuple[ndarray, ndarray], val: object) -> None:
+    def __init__(self, task: Task, **settings: Any) -> None:
         from sklearn.base import clone
         from sklearn.multioutput import MultiOutputRegressor
         from sklearn.utils import get_tags
 
+        super().__init__(task, **settings)
         try:
             estimator = clone(self.template[0]).set_params(**self.settings)
         except ValueError as error:
             raise LocumError(str(error)) from error
-        if estimator.get_params().get("random_state", 0) is None:
-            estimator.set_params(random_state=self.task.seed)
+        unseeded = [
+            key for key, value in estimator.get_params().items() if key.endswith("random_state") and value is None
+        ]
+        estimator.set_params(**dict.fromkeys(unseeded, task.seed))  # in a pipeline's steps too
         is_joint = get_tags(estimator).target_tags.multi_output
-        self._estimator = (estimator if is_joint else MultiOutputRegressor(estimator)).fit(*train)
+        self._estimator = estimator if is_joint else MultiOutputRegressor(estimator)
+
+    def _fit(self, train: tuple[ndarray, ndarray], val: object) -> None:
+        self._estimator.fit(*train)
 
     def _predict(self, inputs: ndarray) -> ndarray:
         return self._estimator.predict(inputs)
@@ -125,7 +116,7 @@ class _Keras(_Scaled):
         keras.utils.set_random_seed(self.task.seed)
         template = self.template[0]
         self._model = keras.models.clone_model(template)
-        _check_sizes(type(self).__name__, width(self.task.inputs), width(self.task.outputs), self._model)
+        check_sizes(type(self).__name__, width(self.task.inputs), width(self.task.outputs), self._model)
         if template.compiled:
             self._model.compile_from_config(template.get_compile_config())
         else:
@@ -154,82 +145,3 @@ class _Keras(_Scaled):
             self._model.set_weights(arrays[4:])
         except ValueError as error:
             raise weights.damaged(error) from error
-
-
-class Stored:
-    """A trained ONNX or Keras model. Its inputs and outputs are named as the benchmark's, or are one matrix each."""
-
-    path: ClassVar[Path]
-
-    def __init__(self, task: Task) -> None:
-        self.task = task
-        try:
-            self._types, self._run = (_open_onnx if self.path.suffix.lower() == ".onnx" else _open_keras)(self.path)
-        except LocumError:
-            raise
-        except Exception as error:  # each library has its own
-            raise LocumError(f"{self.path} cannot be opened ({error}). Export it again.") from error
-        if len(self._types) > 1 and (strangers := self._types.keys() - task.inputs.keys()):
-            raise LocumError(
-                f"{self.path} takes {listed(sorted(strangers))}, but the inputs are {listed(task.inputs, 12)}. "
-                "Rename them."
-            )
-
-    def predict(self, inputs: Fields) -> Fields:
-        own = {
-            name: np.asarray(inputs[name] if name in self.task.inputs else stack(inputs, self.task.inputs), kind)
-            for name, kind in self._types.items()
-        }
-        try:
-            outputs = self._run(own)
-        except Exception as error:
-            raise LocumError(
-                f"{self.path} fails on the benchmark's inputs ({' '.join(str(error).split())}). Check their shapes."
-            ) from error
-        matrix = next(iter(outputs.values()))
-        is_joined = len(outputs) == 1 and outputs.keys().isdisjoint(self.task.outputs)
-        if is_joined and matrix.shape[1:] != (width(self.task.outputs),):
-            raise LocumError(
-                f"{self.path} gives {matrix.shape[1:]} a row. "
-                f"Give {listed(self.task.outputs, 12)} side by side, or by name."
-            )
-        return unstack(matrix, self.task.outputs) if is_joined else outputs
-
-
-Opened = tuple[Mapping[str, Any], Callable[[Fields], Fields]]  # each input's dtype, and the call
-
-
-def _open_onnx(path: Path) -> Opened:
-    try:
-        import onnxruntime
-    except ModuleNotFoundError as error:
-        raise missing_extra("An ONNX model", "onnx") from error
-    session = onnxruntime.InferenceSession(path, providers=["CPUExecutionProvider"])
-    types = {own.name: own.type[len("tensor(") : -1] for own in session.get_inputs()}
-    names = [own.name for own in session.get_outputs()]
-    dtypes = {name: "float32" if kind == "float" else kind for name, kind in types.items()}
-    return dtypes, lambda inputs: dict(zip(names, session.run(names, dict(inputs)), strict=True))
-
-
-def _open_keras(path: Path) -> Opened:
-    import keras
-
-    model = keras.saving.load_model(path, compile=False, safe_mode=True)
-
-    def run(inputs: Fields) -> Fields:
-        outputs = model.predict_on_batch(
-            dict(inputs)
-            if isinstance(getattr(model, "input", None), dict)
-            else [*inputs.values()]
-            if len(inputs) > 1
-            else next(iter(inputs.values()))
-        )
-        return (
-            outputs
-            if isinstance(outputs, dict)
-            else dict(zip(model.output_names, outputs, strict=True))
-            if isinstance(outputs, list | tuple)
-            else {"": outputs}
-        )
-
-    return {own.name: own.dtype for own in model.inputs}, run

@@ -21,6 +21,7 @@ ROWS = 200
 
 
 def write_starter(path: PathLike = "model.py") -> Path:
+    """Write a small working model to a new file, to edit into your own."""
     target = Path(path).expanduser()
     if target.exists():
         raise LocumError(f"{target} exists. Nothing was written. Give another name.")
@@ -35,7 +36,17 @@ def check_model(
     benchmark: PathLike = "grid14-remedial",
     settings: Mapping[str, Any] | None = None,
 ) -> list[str]:
-    """What was found to hold. The first thing that does not is raised."""
+    """Fit a model to a few rows, and test that its answers are finite, repeatable and the same after saving.
+
+    Args:
+        model: Anything that `train` takes.
+        data: A dataset to take the rows from. Without one, some are generated.
+        benchmark: Whose rows those are.
+        settings: The model's.
+
+    Returns:
+        What was found to hold. The first thing that does not is raised as a `LocumError`.
+    """
     with tempfile.TemporaryDirectory(prefix="locum-", ignore_cleanup_errors=True) as scratch:
         dataset = generate(benchmark, Path(scratch, "data"), rows=ROWS) if data is None else open_dataset(data)
         return list(_findings(model, dataset, settings, Path(scratch)))

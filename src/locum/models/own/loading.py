@@ -13,7 +13,8 @@ from typing import Any
 from platformdirs import user_cache_path
 
 from locum.errors import LocumError, unknown
-from locum.models.own.adapters import Stored, adapted
+from locum.models.own.adapters import adapted
+from locum.models.own.stored import Stored
 
 _SOURCE = re.compile(r"(.+\.py)(?::(\w+))?|(.+\.(?:onnx|keras))", re.IGNORECASE)
 _FOLDERS: set[Path] = set()  # of the files that have been run
