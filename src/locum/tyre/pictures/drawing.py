@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
+from matplotlib.cm import ScalarMappable
 from matplotlib.colors import Normalize, PowerNorm
 
 from locum.contracts import Plot
@@ -12,6 +13,7 @@ from locum.report.page import COLOURS, MARKERS, literal, new_figure
 
 Outline = Mapping[str, Any]
 STRESS_LABEL = "von Mises stress (MPa)"
+STRESS_COLOURS, ERROR_COLOURS = "viridis", "magma_r"
 
 
 def _numbers(view: Mapping[str, Any], name: str) -> np.ndarray:
@@ -23,7 +25,11 @@ def stress_scale(peak: float) -> Normalize:
     return PowerNorm(0.7, 0, peak or 1)
 
 
-def paint(axes: Any, outline: Outline, shape: int, values: np.ndarray, **style: Any) -> Any:
+def error_scale(errors: np.ndarray) -> Normalize:
+    return Normalize(0, errors[np.isfinite(errors)].max(initial=0) or 1)
+
+
+def paint(axes: Any, outline: Outline, shape: int, values: np.ndarray, **style: Any) -> None:
     """`values` on the deformed shape of one view. The frame grows to hold a shape that strays."""
     radius, true = outline["radius"], _numbers(outline["views"][0], "places").reshape(-1, 2)
     places = _numbers(outline["views"][shape], "places").reshape(-1, 2)
@@ -32,30 +38,34 @@ def paint(axes: Any, outline: Outline, shape: int, values: np.ndarray, **style: 
     axes.axhspan(-0.08 * radius, 0, color="#dddddd", linewidth=0, zorder=0)
     if not (np.isfinite(places).all() and np.isfinite(values).all()):
         axes.text(0.5, 0.5, "not finite", transform=axes.transAxes, ha="center")
-        return None
+        return
     (left, bottom), (right, top) = places.min(0), places.max(0)
     axes.set_xlim(min(left, -1.1 * radius), max(right, 1.1 * radius))
     axes.set_ylim(min(bottom, -0.08 * radius), max(top, axes.get_ylim()[1]))
     triangles = np.reshape(outline["triangles"], (-1, 3))
-    return axes.tripcolor(*places.T, triangles, values, shading="gouraud", rasterized=True, **style)
+    axes.tripcolor(*places.T, triangles, values, shading="gouraud", rasterized=True, **style)
 
 
-def paint_stress(axes: Any, outline: Outline, view: int, scale: Normalize) -> Any:
-    return paint(axes, outline, view, _numbers(outline["views"][view], "stress"), cmap="viridis", norm=scale)
+def paint_stress(axes: Any, outline: Outline, view: int, scale: Normalize) -> None:
+    paint(axes, outline, view, _numbers(outline["views"][view], "stress"), cmap=STRESS_COLOURS, norm=scale)
 
 
-def side_by_side(figure: Any, outlines: Mapping[str, Outline], scale: Normalize) -> None:
-    """A row for each model: truth, prediction and error."""
-    grid = figure.subplots(len(outlines), 3, squeeze=False)
-    for (name, outline), (left, middle, right) in zip(outlines.items(), grid, strict=True):
-        colours = paint_stress(left, outline, 0, scale)
-        paint_stress(middle, outline, 1, scale)
-        error = _numbers(outline["views"][1], "error")
-        if shown := paint(right, outline, 0, error, cmap="magma_r", vmin=0, vmax=np.nanmax([*error, 1e-300])):
-            figure.colorbar(shown, ax=right, shrink=0.7, label="mm", format="%.2g")
-        for axes, title in zip((left, middle, right), ("Truth", name, f"Displacement error of {name}"), strict=True):
+def comparison_axes(figure: Any, errors: Mapping[str, Normalize], stress: Normalize) -> Any:
+    """A row for each model, with its own scale of error: truth, prediction and error."""
+    grid = figure.subplots(len(errors), 3, squeeze=False)
+    for (name, scale), row in zip(errors.items(), grid, strict=True):
+        figure.colorbar(ScalarMappable(scale, ERROR_COLOURS), ax=row[-1], shrink=0.7, label="mm", format="%.2g")
+        for axes, title in zip(row, ("Truth", name, f"Displacement error of {name}"), strict=True):
             axes.set_title(literal(title), size=10)
+    colours = ScalarMappable(stress, STRESS_COLOURS)
     figure.colorbar(colours, ax=grid, location="bottom", shrink=0.6, aspect=50, label=STRESS_LABEL, extend="max")
+    return grid
+
+
+def paint_comparison(row: Sequence[Any], outline: Outline, stress: Normalize, error: Normalize) -> None:
+    paint_stress(row[0], outline, 0, stress)
+    paint_stress(row[1], outline, 1, stress)
+    paint(row[2], outline, 0, _numbers(outline["views"][1], "error"), cmap=ERROR_COLOURS, norm=error)
 
 
 def tractions(panels: Sequence[Any], outlines: Mapping[str, Outline]) -> None:
@@ -82,7 +92,10 @@ def report_plots(cards: Sequence[Mapping[str, Any]]) -> list[Plot]:
     alike = {name: own for name, own in drawn.items() if own["caption"] == first["caption"]}
     outlines = {name: own for name, own in alike.items() if name != EXACT} or alike
     figure = new_figure(10.5, 0.8 + 1.85 * len(outlines))
-    side_by_side(figure, outlines, stress_scale(max(first["views"][0]["stress"])))
+    stress = stress_scale(max(first["views"][0]["stress"]))
+    errors = {name: error_scale(_numbers(own["views"][1], "error")) for name, own in outlines.items()}
+    for name, row in zip(outlines, comparison_axes(figure, errors, stress), strict=True):
+        paint_comparison(row, outlines[name], stress, errors[name])
     about = f"One row: {first['caption']}."
     plots = [
         Plot("The deformed tyre", f"{about} Its lower half, to scale. Each error has its own colour scale.", figure)

@@ -1,10 +1,13 @@
 """A row as a figure, and several as an animation."""
 
 import io
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from matplotlib.backends.backend_agg import FigureCanvasAgg
+from matplotlib.cm import ScalarMappable
+from PIL import Image
 
 from locum.progress import progress
 from locum.report.page import literal, new_figure
@@ -12,44 +15,55 @@ from locum.tyre.pictures import drawing
 from locum.tyre.pictures.snapshot import Frame, outline
 
 
-def painter(frames: Sequence[Frame], name: str) -> Callable[[Frame], Any]:
-    """Draws any of the frames, all on the same scales."""
-    scale = drawing.stress_scale(max(frame.truth.stress.max() for frame in frames))
-    known = [frame.truth.traction for frame in frames if frame.truth.traction is not None]
+class Painter:
+    """One figure that shows any of the frames, all on the same scales. `name` is the model's, or empty."""
 
-    def paint(frame: Frame) -> Any:
-        own, figure = outline(frame.truth, frame.predicted, whole=True), new_figure(10.5, 6.2 if name else 4.6)
-        figure.suptitle(literal(frame.caption), size=11)
-        tyres, curves = figure.subfigures(2, 1, height_ratios=(2, 1)) if name else figure.subfigures(1, 2)
+    def __init__(self, frames: Sequence[Frame], name: str) -> None:
+        self._name, self._figure = name, new_figure(10.5, 6.2 if name else 4.6)
+        self._stress = drawing.stress_scale(max(frame.truth.stress.max() for frame in frames))
+        tyres, curves = self._figure.subfigures(2, 1, height_ratios=(2, 1)) if name else self._figure.subfigures(1, 2)
         if name:
-            drawing.side_by_side(tyres, {name: own}, scale)
+            misses = (np.hypot(*(frame.predicted[0].displacement - frame.truth.displacement).T) for frame in frames)
+            self._error = drawing.error_scale(np.array([miss.max() for miss in misses]))
+            (self._tyres,) = drawing.comparison_axes(tyres, {name: self._error}, self._stress)
         else:
-            axes = tyres.subplots()
-            tyres.colorbar(drawing.paint_stress(axes, own, 0, scale), ax=axes, shrink=0.8, label=drawing.STRESS_LABEL)
-        if known:
-            panels = curves.subplots(1, 2) if name else curves.subplots(2, 1)
-            drawing.tractions(panels, {name: own})
-            for axes, values in zip(panels, np.transpose(known)[::-1], strict=True):
-                axes.update_datalim(np.c_[[-0.55, 0.55] * np.array(own["radius"]), [values.min(), values.max()]])
-                axes.autoscale_view()
-            if name:
-                panels[0].legend(frameon=False)
-        return figure
+            self._tyres = [tyres.subplots()]
+            colours = ScalarMappable(self._stress, drawing.STRESS_COLOURS)
+            tyres.colorbar(colours, ax=self._tyres, shrink=0.8, label=drawing.STRESS_LABEL)
+        known = [frame.truth.traction for frame in frames if frame.truth.traction is not None]
+        self._curves = (curves.subplots(1, 2) if name else curves.subplots(2, 1)) if known else []
+        reach = 0.55 * frames[0].truth.mesh.radius
+        for axes, values in zip(self._curves, np.transpose(known)[::-1], strict=True):
+            axes.update_datalim([(-reach, values.min()), (reach, values.max())])
+            axes.autoscale_view()
+            axes.autoscale(False)
 
-    return paint
+    def __call__(self, frame: Frame) -> Any:
+        for axes in (*self._tyres, *self._curves):
+            for artist in (*axes.collections, *axes.lines, *axes.patches, *axes.texts):
+                artist.remove()
+        own = outline(frame.truth, frame.predicted, whole=True)
+        self._figure.suptitle(literal(frame.caption), size=11)
+        if self._name:
+            drawing.paint_comparison(self._tyres, own, self._stress, self._error)
+        else:
+            drawing.paint_stress(self._tyres[0], own, 0, self._stress)
+        if len(self._curves):
+            drawing.tractions(self._curves, {self._name: own})
+            if self._name:
+                self._curves[0].legend(frameon=False, loc="upper right")
+        return self._figure
 
 
 def animation(frames: Sequence[Frame], name: str) -> bytes:
     """A GIF file."""
-    from matplotlib.backends.backend_agg import FigureCanvasAgg
-    from PIL import Image
-
-    paint, images = painter(frames, name), []
+    paint, images = Painter(frames, name), []
     with progress("Drawing", len(frames)) as advance:
         for frame in frames:
             canvas = FigureCanvasAgg(paint(frame))
             canvas.figure.set_dpi(80)
             canvas.draw()
+            canvas.figure.set_layout_engine("none")  # it would take most of the time, and shift between frames
             images.append(Image.fromarray(np.asarray(canvas.buffer_rgba())).convert("RGB").quantize())
             advance(1)
     images[0].save(file := io.BytesIO(), "GIF", save_all=True, append_images=images[1:], duration=80, loop=0)

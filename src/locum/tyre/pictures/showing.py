@@ -62,10 +62,10 @@ def show(
     else:
         raise LocumError("A model is shown on a dataset's rows, not on a solution. Give the dataset's folder.")
     if path is None:
-        from locum.tyre.pictures.frames import animation, painter
+        from locum.tyre.pictures.frames import Painter, animation
 
         about = frames[0].caption
-        return Picture(animation(frames, name), "gif", about) if rows else png(painter(frames, name)(frames[0]), about)
+        return Picture(animation(frames, name), "gif", about) if rows else png(Painter(frames, name)(frames[0]), about)
     path.parent.mkdir(parents=True, exist_ok=True)
     # An interrupted command leaves nothing under these names, and two commands never mix their files.
     with TemporaryDirectory(".unfinished", ".", path.parent) as scratch:
@@ -88,12 +88,12 @@ def _write(frames: list[Frame], name: str, path: Path) -> None:
     elif suffix == ".pvd":
         write_series(frames, path)
     else:
-        from locum.tyre.pictures.frames import animation, painter  # matplotlib is slow to load
+        from locum.tyre.pictures.frames import Painter, animation  # matplotlib is slow to load
 
         if suffix == ".gif":
             path.write_bytes(animation(frames, name))
         else:
-            painter(frames, name)(frames[0]).savefig(path, dpi=150)
+            Painter(frames, name)(frames[0]).savefig(path, dpi=150)
 
 
 def _solved(is_solved: np.ndarray, first: int, count: int) -> list[int]:
