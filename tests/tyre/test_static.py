@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from tyre.wheels import ring
 
 from locum import LocumError
-from locum.tyre import StaticWheel, Status, contact
+from locum.tyre import StaticWheel, Status, contact, static
 from locum.tyre.elements import as_complex, determinant
 from locum.tyre.influence import Influence
 
@@ -77,6 +77,19 @@ def test_a_sweep_equals_its_loads_one_at_a_time(wheel, friction):
     np.testing.assert_allclose(wheel.solve(forces, friction=friction)["displacement"][::20], alone, rtol=0, atol=1e-9)
 
 
+@pytest.mark.parametrize("allowance", [2, 0])
+def test_a_short_arc_gives_the_answer_of_the_whole_lower_half(monkeypatch, allowance):
+    mesh, forces = ring(400, 2), [1e4, 1e6, 6e6]
+    monkeypatch.setattr(static, "HERTZ_ALLOWANCE", allowance)
+    short = StaticWheel(mesh).solve(forces, friction=0.3)
+    monkeypatch.setattr(static, "SHORTEST_ARC", 400)
+    whole = StaticWheel(mesh).solve(forces, friction=0.3)
+
+    assert np.count_nonzero(short["traction"][..., 1]) < 0.6 * np.count_nonzero(whole["traction"][..., 1])
+    for name in "displacement", "traction":
+        np.testing.assert_allclose(short[name], whole[name], rtol=0, atol=1e-8 * abs(whole[name]).max())
+
+
 def test_tabulated_poisson_ratios_equal_factorised_ones(wheel):
     ratios = [0.5, -0.3, 0.0, 0.123, -0.6, 0.33, 0.47, 0.123]
     alone = [StaticWheel(wheel.mesh).solve(4e6, poisson=ratio, friction=0.2)["displacement"][0] for ratio in ratios]
@@ -88,7 +101,7 @@ def test_tabulated_poisson_ratios_equal_factorised_ones(wheel):
 def test_exactly_the_rows_that_invert_a_triangle_are_flagged(wheel, monkeypatch):
     forces = np.linspace(1e7, 3e8, 300)
     solution = wheel.solve(forces)
-    monkeypatch.setattr("locum.tyre.static._inverted", lambda *_: [])
+    monkeypatch.setattr("locum.tyre.press._inverted", lambda *_: [])
     gradient = wheel.mesh.gradient(wheel.solve(forces).field)
     inverts = determinant(gradient + np.eye(2)[:, :, None, None, None]).min((1, 2)) <= 0
 

@@ -11,7 +11,7 @@ from locum.tyre.elements import as_complex
 from locum.tyre.materials import LinearElastic, peak_stress
 from locum.tyre.mesh import Mesh
 from locum.tyre.motion import rigid_displacement
-from locum.tyre.static import ground_force
+from locum.tyre.press import ground_force
 from locum.tyre.system import Tyre
 
 # A quantity that passes through zero is weighed against at least this share of its larger companion.

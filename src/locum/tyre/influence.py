@@ -15,6 +15,7 @@ from locum.tyre.mesh import Mesh
 TABLE_KNOTS = 10  # Chebyshev points on 0 <= poisson <= 0.5; between them the error is about 1e-11
 MOST_BYTES = 2e9  # of one response, and of the table
 MOST_KEPT = 4
+LOADS_AT_ONCE = 16
 
 _ANGLES = (np.arange(TABLE_KNOTS) + 0.5) * np.pi / TABLE_KNOTS
 _KNOTS = (1 + np.cos(_ANGLES)) / 4
@@ -29,6 +30,17 @@ def _blend(poisson: float | ndarray) -> ndarray:
 def symmetric_factors(matrix: sparse.sparray) -> SuperLU:
     """Of a positive definite matrix, in minimum degree order and without pivoting."""
     return splu(matrix.tocsc(), "MMD_AT_PLUS_A", diag_pivot_thresh=0.0, options={"SymmetricMode": True})
+
+
+@lru_cache(maxsize=1)
+def _stiffnesses(mesh: Mesh) -> tuple[sparse.csc_array, sparse.csc_array]:
+    """The parts that Lamé's two constants multiply."""
+    dx, dy = (derivative @ mesh.basis for derivative in mesh.derivatives)
+    area = sparse.diags_array(mesh.weights.ravel())
+    xx, xy, yy = ((left.T @ area @ right).tocsr() for left, right in ((dx, dx), (dx, dy), (dy, dy)))
+    dilation = sparse.block_array([[xx, xy], [xy.T, yy]], format="csc")
+    shear = sparse.block_array([[2 * xx + yy, xy.T], [xy, xx + 2 * yy]], format="csc")
+    return dilation, shear
 
 
 class Response(NamedTuple):
@@ -46,25 +58,24 @@ class Influence:
         self._bytes = 2 * len(boundary.vertices) * mesh.points.nbytes
         if self._bytes > MOST_BYTES:
             raise LocumError(
-                f"{len(mesh.points):,} nodes with {len(boundary.vertices):,} contact vertices need "
+                f"{len(mesh.points):,} nodes with {len(boundary.vertices):,} vertices near the ground need "
                 f"{self._bytes / 1e9:.1f} GB for the static wheel, over its limit of {MOST_BYTES / 1e9:.0f} GB. "
-                "Tag as 'contact' only the edges that can touch, or coarsen the mesh."
+                "Coarsen the mesh, or lower the force."
             )
-        dx, dy = (derivative @ mesh.basis for derivative in mesh.derivatives)
-        area = sparse.diags_array(mesh.weights.ravel())
-        xx, xy, yy = ((left.T @ area @ right).tocsr() for left, right in ((dx, dx), (dx, dy), (dy, dy)))
-        self._dilation = sparse.block_array([[xx, xy], [xy.T, yy]], format="csc")
-        self._shear = sparse.block_array([[2 * xx + yy, xy.T], [xy, xx + 2 * yy]], format="csc")
-        self._loads = sparse.block_diag([mesh.basis[boundary.nodes].T @ boundary.load] * 2)
+        self._loads = sparse.block_diag([mesh.basis[boundary.nodes].T @ boundary.load] * 2, format="csc")
         self._exact = lru_cache(MOST_KEPT)(self._response)
         self._asked: set[float] = set()
         self._table: Response | None = None
 
     def _response(self, poisson: float) -> Response:
-        stiffness = self._shear / (2 + 2 * poisson) + self._dilation * (poisson / (1 - poisson**2))
-        free = symmetric_factors(stiffness).solve(self._loads.toarray("F"))
-        nodal = np.stack([self._mesh.basis @ direction for direction in np.split(free, 2)])
-        return Response(nodal.T.reshape(free.shape[1], -1), nodal[:, self._boundary.nodes])
+        dilation, shear = _stiffnesses(self._mesh)
+        factors = symmetric_factors(shear / (2 + 2 * poisson) + dilation * (poisson / (1 - poisson**2)))
+        whole = np.empty((self._loads.shape[1], *self._mesh.points.shape))
+        for first in range(0, len(whole), LOADS_AT_ONCE):
+            some = slice(first, first + LOADS_AT_ONCE)
+            for direction, free in enumerate(np.split(factors.solve(self._loads[:, some].toarray("F")), 2)):
+                whole[some, :, direction] = (self._mesh.basis @ free).T
+        return Response(whole.reshape(len(whole), -1), np.ascontiguousarray(whole[:, self._boundary.nodes].T))
 
     def expect(self, ratios: ndarray) -> None:
         """Make the table when these ratios, with those of earlier calls, show that it will pay."""

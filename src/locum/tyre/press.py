@@ -1,4 +1,4 @@
-"""The static wheel: a linear elastic tyre, pressed on the ground through its rim."""
+"""Sweeps of static loads, on the part of the tread that may touch the ground."""
 
 from typing import Any
 
@@ -12,12 +12,12 @@ from locum.tyre.elements import CONTACT_RULE, determinant
 from locum.tyre.influence import Influence
 from locum.tyre.materials import LinearElastic, row_blocks
 from locum.tyre.mesh import Mesh
-from locum.tyre.mesh_files import MeshSource, read_mesh
 from locum.tyre.solution import Solution, Status
 
 RIM_SPRING = 1e-6  # holds the wheel while nothing touches
 LOOK_AHEAD = 48  # loads tried at once on one set of labels
 ROWS_AT_ONCE = 512
+FADED = 1e-8  # of the peak traction
 
 
 def ground_force(mesh: Mesh, force: Any) -> Any:
@@ -25,17 +25,12 @@ def ground_force(mesh: Mesh, force: Any) -> Any:
     return force * mesh.rim.weights.sum() / (2 * np.pi * mesh.hub.radius)
 
 
-class StaticWheel:
-    """Plane stress with Coulomb contact. The rim sinks, without turning, until the ground carries the force.
+class Press:
+    """The `arc` is the contact edges that may touch, by number. The others of the lower half lie `beyond` it."""
 
-    Args:
-        mesh: A built-in name, a file or a `Mesh`; see `read_mesh`.
-    """
-
-    def __init__(self, mesh: MeshSource = "static_wheel") -> None:
-        self.mesh = mesh = read_mesh(mesh)
-        below_hub = mesh.arms[mesh.contact_edges].imag.min(1) < 0
-        self._boundary = boundary = Boundary(mesh.points, mesh.contact_edges[below_hub], CONTACT_RULE)
+    def __init__(self, mesh: Mesh, arc: ndarray, beyond: ndarray) -> None:
+        self.mesh, self._beyond = mesh, np.unique(mesh.contact_edges[beyond])
+        self._boundary = boundary = Boundary(mesh.points, mesh.contact_edges[np.sort(arc)], CONTACT_RULE)
         self._patch, self.influence = Patch(boundary), Influence(mesh, boundary)
         height = mesh.points[boundary.nodes, 1] - mesh.ground
         self._offsets = np.stack([np.zeros_like(height), height])
@@ -43,20 +38,16 @@ class StaticWheel:
         self._least_closed = np.sort(self._heights, axis=None)[:12].max()
         self._balance = np.r_[0 * boundary.lengths, boundary.lengths, -RIM_SPRING * mesh.rim.weights.sum()][None]
 
-    def __repr__(self) -> str:
-        return f"<StaticWheel on {self.mesh!r}>"
+    def holds(self, solution: Solution) -> bool:
+        """Whether a longer arc would give the same: nothing beyond it touches, and no traction reaches its ends."""
+        if not len(self._beyond):
+            return True
+        heights = self.mesh.points[self._beyond, 1] - self.mesh.ground + solution.field[:, self._beyond, 1]
+        traction = abs(solution["traction"]).max(2)
+        at_ends = traction[:, np.isin(solution.contact_nodes, self._beyond)].max(1, initial=0)
+        return bool((heights > 0).all() and (at_ends <= FADED * traction.max(1)).all())
 
-    def solve(self, force: Any, young: Any = 5.98e6, poisson: Any = 0.495, friction: Any = 0.0) -> Solution:
-        """Press the tyre on the ground. Each parameter is one number, or one for each row, in consistent units.
-
-        Args:
-            force: On the rim, for each unit of the tyre's width; above 0.
-            young: Young's modulus. The default is LIPS's, and is in Pa: for a mesh in mm, give MPa.
-            poisson: Poisson's ratio, above -1 and up to 0.5.
-            friction: Coulomb's coefficient, from 0 to 10.
-        """
-        given = parameters.columns(force=force, young=young, poisson=poisson, friction=friction)
-        force, young, poisson, friction = given.values()
+    def solve(self, force: ndarray, young: ndarray, poisson: ndarray, friction: ndarray) -> Solution:
         mesh, rows = self.mesh, len(force)
         field = parameters.empty_displacement(rows, len(mesh.points))
         self.influence.expect(poisson)

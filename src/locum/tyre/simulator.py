@@ -37,7 +37,7 @@ class TyreSimulator:
         if journeys := [own.steps[1] - own.steps[0] for own in samplings if tyre.rolls and self._in_journeys(own)]:
             self.part_rows = max(journeys)
         elif any(isinstance(own.poisson, tuple) for own in samplings):
-            tyre.static_wheel.influence.tabulate()  # before any part, so that all parts use it
+            tyre.static_wheel.tabulates = True  # or a part's last digits would depend on the parts before it
 
     def _in_journeys(self, sampling: Sampling) -> bool:
         return self._tyre.constants["incremental"] or _has_ranges(sampling)
