@@ -6,6 +6,7 @@ import pytest
 import locum
 from locum import LocumError
 from locum.contracts import Evidence
+from locum.data import rows
 from locum.tyre import read_mesh
 from locum.tyre.criteria import LAWS
 from locum.tyre.models.interpolation import interpolant, spread_out
@@ -39,6 +40,19 @@ def test_pod_follows_an_unseen_drop_and_friction(rolling_data, physical_data):
 
 def test_the_training_mean_scores_what_the_papers_network_did(rolling_data):
     assert error(locum.train("mean", rolling_data), rolling_data) == pytest.approx(23, abs=1)
+
+
+def test_a_rolling_tyres_mean_never_reads_all_rows_at_once(rolling_data, monkeypatch):
+    largest, gather = [0], rows._gather
+
+    def watched(file, wanted):
+        largest[0] = max(largest[0], len(wanted) * (len(file.shape) > 2 and file.shape[1] > 1000))
+        return gather(file, wanted)
+
+    monkeypatch.setattr(rows, "_gather", watched)
+    monkeypatch.setattr("locum.models.scalers.BATCH_NUMBERS", 100_000)
+    locum.train("mean", rolling_data)
+    assert 0 < largest[0] < 20
 
 
 @pytest.mark.parametrize(
