@@ -66,6 +66,17 @@ def test_failed_rows_are_flagged_and_neither_learned_nor_scored(tmp_path):
     assert card["splits"]["test"]["accuracy"]["displacement"]["mae"] < 0.01
 
 
+def test_a_test_split_beyond_the_training_range_is_said_to_be():
+    benchmark = locum.load_benchmark("tyre-static", {"splits.train.sampling.force": [5, 40]})
+    assert "force lies outside the training range" in TyreSimulator(benchmark).origin.notes[0]
+
+
+def test_an_export_in_lips_layout_is_imported_again(static_data, tmp_path):
+    locum.export(static_data, tmp_path / "lips", to="lips")
+    again = locum.import_dataset(tmp_path / "lips", "tyre-static", tmp_path / "again")
+    np.testing.assert_array_equal(again["ood"]["displacement"], static_data["ood"]["displacement"])
+
+
 @pytest.mark.parametrize(
     ("name", "settings", "message"),
     [

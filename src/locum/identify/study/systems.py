@@ -128,7 +128,7 @@ def feeder_problem(feeder: Feeder, profiles: ndarray | None, setting: Setting, r
             for part in (feeder.demand.real, feeder.demand.imag)
         )
         power = -level * (p + 1j * q)
-        voltage, impedance = _power_flow(admittance, power), np.linalg.inv(admittance[1:, 1:])
+        voltage, impedance = power_flow(admittance, power), np.linalg.inv(admittance[1:, 1:])
         power[:, 0] = voltage[:, 0] * (voltage @ admittance[0]).conj()
         if len(feeder.ends) < buses and not setting.idle_ends:
             fed = impedance[np.ix_(seen[1:] - 1, seen[1:][feeder.demand[seen[1:]] != 0] - 1)]
@@ -142,7 +142,7 @@ def feeder_problem(feeder: Feeder, profiles: ndarray | None, setting: Setting, r
     return Problem(voltage, (power / voltage).conj(), truth, seen, feeder=feeder)
 
 
-def _power_flow(admittance: ndarray, power: ndarray) -> ndarray:
+def power_flow(admittance: ndarray, power: ndarray) -> ndarray:
     """V = 1 + Z·conj(S / V), iterated: the truth then rests on nothing but the admittance matrix."""
     voltage, factors = np.ones(power.shape, complex), splu(csc_array(admittance[1:, 1:]))
     for start in range(0, len(power), 64):
