@@ -10,7 +10,7 @@ from typer import Argument, Option
 import locum
 from locum.cli.options import Cluster
 
-GridSource = Annotated[str, Argument(help="A .m, .mat or pandapower .json file, or a grid2op name or folder.")]
+GridSource = Annotated[str, Argument(help="A .m, .mat, pandapower .json or stored .npz file; a name; or a folder.")]
 
 
 def solve(
@@ -30,20 +30,33 @@ def solve(
         bool, Option("--distributed-slack", help="Share the imbalance by base output.")
     ] = False,
     most: Annotated[int, Option(metavar="N", help="Cases and violations to keep, worst first.")] = 100_000,
-    threads: Annotated[int | None, Option(metavar="N", help="All cores by default.")] = None,
+    threads: Annotated[int | None, Option(metavar="N", min=1, help="All cores by default.")] = None,
     cluster: Cluster = None,
+    device: Annotated[str, Option(metavar="D", help="cpu, or a card such as cuda.")] = "cpu",
     out: Annotated[Path | None, Option(metavar="DIR", help="Write CSV tables and a page here.")] = None,
 ) -> None:
     """Solve a grid and its contingencies, and rank the violations."""
     from locum.grid.screening.files import saving
     from locum.grid.screening.terminal import print_study
 
-    outages = {"n_1": n_1, "n_2": n_2, "generators": generators, "contingencies": contingencies}
-    method = {"dc": dc, "reactive_limits": reactive_limits, "distributed_slack": distributed_slack}
-    work = {"most": most, "threads": threads, "cluster": cluster}
     source = locum.grid.read(grid)
+    source.solver_on(device)  # a bad grid or a missing card shows before any folder is made
     with nullcontext() if out is None else saving(out) as save:
-        study = locum.grid.screen(source, injections=injections, **outages, **method, **work)
+        study = locum.grid.screen(
+            source,
+            n_1=n_1,
+            n_2=n_2,
+            generators=generators,
+            contingencies=contingencies,
+            injections=injections,
+            dc=dc,
+            reactive_limits=reactive_limits,
+            distributed_slack=distributed_slack,
+            most=most,
+            threads=threads,
+            cluster=cluster,
+            device=device,
+        )
         page = save and save(study)  # first, as a reader such as `head` may close the pipe
     print_study(study)
     if page:
@@ -60,4 +73,11 @@ def benchmark(
     print(f"Benchmark: {path}\nRead it, and then give it to `locum run`.")
 
 
-COMMANDS: dict[str, Callable[..., None]] = {"solve": solve, "benchmark": benchmark}
+def store(
+    grid: GridSource, out: Annotated[Path | None, Option(metavar="FILE", help="GRID.npz by default.")] = None
+) -> None:
+    """Write a grid as a file that opens without grid2op or pandapower."""
+    print(f"Grid: {locum.grid.store(grid, out or Path(f'{Path(grid).stem}.npz'))}")
+
+
+COMMANDS: dict[str, Callable[..., None]] = {"solve": solve, "benchmark": benchmark, "store": store}

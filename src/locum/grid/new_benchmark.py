@@ -66,11 +66,14 @@ def write_benchmark(grid: PathLike, out: PathLike, series: PathLike | None = Non
         """The share of draws that stay connected, and the share of those that converge."""
         table: dict[str, Any] = tomllib.loads(template.render(values | choices)) | {"keep_failed": True}
         table["system"] |= {"grid": os.fspath(grid)} | ({"series": os.fspath(series)} if series else {})
-        status = (
-            GridSimulator(parse_benchmark(table, str(path)))
-            .make_part(split, range(TRIAL_ROWS), seed=0)
-            .fields["status"]
-        )
+        table |= {
+            "outputs": ["a_or"],
+            "accuracy": {"a_or": table["accuracy"]["a_or"]},
+            "laws": {},
+        }  # only status counts
+        simulator = GridSimulator(parse_benchmark(table, str(path)))
+        parts = (range(TRIAL_ROWS)[k : k + simulator.part_rows] for k in range(0, TRIAL_ROWS, simulator.part_rows))
+        status = np.concatenate([simulator.make_part(split, rows, seed=0).fields["status"] for rows in parts])
         converged, diverged, _ = np.bincount(status, minlength=3)
         return (converged + diverged) / TRIAL_ROWS, converged / max(1, converged + diverged)
 

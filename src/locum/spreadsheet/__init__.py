@@ -87,6 +87,8 @@ def _reading(path: Path) -> Iterator[None]:
     from pyarrow import ArrowException
     from python_calamine import CalamineError
 
+    if path.is_fifo():  # the header is found in a pass of its own
+        raise LocumError(f"{path} is a pipe, which cannot be read twice. Save the table to a file.")
     try:
         yield
     except UnicodeDecodeError as error:

@@ -71,7 +71,7 @@ class LeapNet(Neural):
         substation = wiring.layout.substation
         splits = (
             encodings.every_split(substation) if encoding == "all"
-            else encodings.seen_splits(substation, inputs["topo_vect"]) if encoding == "online_list"
+            else encodings.seen_splits(substation, np.asarray(inputs["topo_vect"])) if encoding == "online_list"
             else wiring.listed_splits
         )  # fmt: skip
         closed_only = self.settings.scaler == "closed_lines" and self.settings.mask_open_lines

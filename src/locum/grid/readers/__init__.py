@@ -1,6 +1,7 @@
 """Grid files in, `Network` out. Importing this loads neither grid2op, pandapower nor pandas."""
 
 import os
+from dataclasses import replace
 from typing import Any
 
 from locum.errors import LocumError
@@ -17,11 +18,13 @@ from locum.grid.readers.sources import locate
 
 __all__ = ["Series", "read_network", "read_series"]
 
-FILE_READERS = {".m": read_case, ".mat": read_mat, ".json": read_json}
+FILE_READERS = {".m": read_case, ".mat": read_mat, ".json": read_json, ".npz": Network.load}
 
 
 def read_network(source: Any) -> Network:
-    """Read a grid2op environment, a MATPOWER case or a pandapower net, given by name, path or as a net object."""
+    """Read a grid2op environment, a MATPOWER case, a pandapower net or a stored grid: a name, path or object."""
+    if isinstance(source, Network):
+        return source
     if not isinstance(source, str | os.PathLike):
         if not any(kind.__name__ == "pandapowerNet" for kind in type(source).__mro__):
             raise LocumError(f"A grid is a name, a path or a pandapower net, not {type(source).__name__}.")
@@ -29,7 +32,9 @@ def read_network(source: Any) -> Network:
         return checked(convert_net(source, name), name)
     path = locate(source)
     read = read_environment if path.is_dir() else FILE_READERS[path.suffix.lower()]
-    return checked(read(path), path)
+    network = checked(read(path), path)
+    # Under an ASCII locale a file's name holds raw bytes, which no page or record can take.
+    return replace(network, name=network.name.encode(errors="surrogateescape").decode(errors="replace"))
 
 
 def read_series(source: Any, network: Network) -> Series | None:

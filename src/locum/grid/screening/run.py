@@ -21,6 +21,7 @@ from locum.progress import progress
 from locum.workers import Cluster, working
 
 BATCH_NUMBERS, MOST_CASES = 2**23, 10**11
+CARD_ROWS, CARD_NUMBERS = 2**14, 2**26  # a card needs many rows at once to be busy
 PLAUSIBLE_LOSSES = 0.05  # of the load: a file whose generation is further from it holds no dispatch
 
 
@@ -38,6 +39,7 @@ def screen(
     most: int = 100_000,
     threads: int | None = None,
     cluster: Cluster = None,
+    device: str = "cpu",
 ) -> Study:
     """Solve the base case and some contingencies, and rank the overloads and voltage violations.
 
@@ -54,9 +56,10 @@ def screen(
         most: The number of cases, and of violations of each kind, that are kept.
         threads: All cores by default.
         cluster: A Dask scheduler's address or a `Client`, whose workers solve the cases, each task on one thread.
+        device: "cpu", or a card such as "cuda".
     """
     settings: dict[str, Any] = {"dc": dc, "reactive_limits": reactive_limits, "distributed_slack": distributed_slack}
-    options: dict[str, Any] = settings | {"main_island": True, "threads": threads}
+    options: dict[str, Any] = settings | {"main_island": True, "threads": threads, "device": device}
     grid, first, caveat = _base_case(read(grid), options)
     network = grid.network
     cases = Contingencies(network, contingencies, n_1 or (generators and not n_2), n_2, generators)
@@ -82,7 +85,8 @@ def screen(
         Watch("overvoltage", highest, most),
     )
     worst, counts = Worst(most), Counter(dict.fromkeys(COUNTED, 0))
-    size = max(64, BATCH_NUMBERS // (len(grid.line_names) + len(grid.bus_ids)))
+    width = len(grid.line_names) + len(grid.bus_ids)
+    size = max(64, BATCH_NUMBERS // width, 0 if str(device) == "cpu" else min(CARD_ROWS, CARD_NUMBERS // width))
 
     def batch(start: int) -> Batch:
         rows = range(start, min(start + size, total))

@@ -24,6 +24,7 @@ from locum.grid.models.twin.unknowns import Unknowns
 from locum.grid.network import Network
 from locum.grid.to_matpower import write_matpower
 from locum.grid.wiring import Wiring
+from locum.models.scalers import row_slices
 from locum.models.weights import Weights, save_weights
 from locum.progress import progress
 from locum.settings import Settings, validated
@@ -40,7 +41,7 @@ class TwinSettings(Settings):
 class Twin:
     """Fits every impedance, tap and shunt to the training outputs, and predicts by solving the grid so found."""
 
-    given = "wiring"
+    given, streams = "wiring", True
 
     def __init__(self, task: Task, **settings: Any) -> None:
         self.task, self.settings = task, validated(TwinSettings, settings, "the settings of twin")
@@ -78,7 +79,10 @@ class Twin:
         """Random rows, but none that lost a slack: which generator takes over is not part of the wiring."""
         wiring, usable = self._wiring, np.arange(len(inputs["load_p"]))
         if "topo_vect" in inputs:
-            usable = usable[(inputs["topo_vect"][:, wiring.layout.generator[wiring.is_slack]] > 0).all(axis=1)]
+            slacks = wiring.layout.generator[wiring.is_slack]
+            batches = (inputs["topo_vect"][rows] for rows in row_slices(*inputs["topo_vect"].shape))
+            has_slacks = [(topo_vect[:, slacks] > 0).all(axis=1) for topo_vect in batches]
+            usable = usable[np.concatenate(has_slacks)]
         if len(usable) < FEWEST_ROWS:
             raise LocumError(f"twin needs {FEWEST_ROWS} training rows or more, and has {len(usable)}. Generate more.")
         count = self.settings.rows or int(np.clip(1e7 / len(wiring.origin) ** 2, 100, 1000))
