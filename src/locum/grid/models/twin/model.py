@@ -115,7 +115,7 @@ class Twin:
         self.parameter_count, self._arrays, self._grid = len(unknowns), arrays, Grid(self.network)
 
     def predict(self, inputs: Fields) -> Fields:
-        return self._grid.solve(inputs, outputs=self.task.outputs, dtype=np.float32)
+        return self._grid.solve(inputs, outputs=self.task.outputs, dtype=np.float32, device=self.task.device)
 
     def save(self, folder: Path) -> None:
         save_weights(folder, self._arrays)
