@@ -154,6 +154,17 @@ def test_bad_input_is_named(grid, rows, convert, name, value, message):
         grid.solve({name: convert(table)}, dc=True, outputs=[], device="cuda")
 
 
+@pytest.mark.parametrize("dc", [False, True])
+@pytest.mark.parametrize("name", ["prod_p", "prod_v", "load_p", "load_q"])
+@needs_card
+def test_the_compiler_lets_no_value_that_is_not_finite_go_unnoticed(grid, name, dc):
+    for column in range(len(grid.base[name])):
+        values = grid.base[name].copy()
+        values[column] = np.inf if column % 2 else np.nan
+        with pytest.raises(locum.LocumError, match=rf"{name}\[0, {column}\]"):
+            grid.solve({name: values}, dc=dc, device="cuda")
+
+
 def test_no_rows_give_no_rows(grid, rows):
     for empty in np.empty((0, 11)), torch.empty(0, 11):
         assert grid.solve(load_p=empty, device="cuda")["a_or"].shape == (0, 20)

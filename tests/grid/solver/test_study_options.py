@@ -183,3 +183,18 @@ def test_a_bad_value_is_named_with_its_row_and_element(grids, name, column, valu
 def test_a_bad_call_is_explained(grids, arguments, message):
     with pytest.raises(LocumError, match=message):
         grids("l2rpn_case14_sandbox").solve(**arguments)
+
+
+@pytest.mark.parametrize("name", ["l2rpn_case14_sandbox", "case118"])
+def test_limits_with_a_distributed_slack_hold_whatever_rows_share_a_block(grids, name):
+    grid, rng, rows = grids(name), np.random.default_rng(0), 3000
+    generators, factor = grid.network.generators, rng.uniform(0.9, 1.1, (rows, len(grid.load_names)))
+    status = np.arange(len(grid.line_names)) != rng.integers(len(grid.line_names), size=(rows, 1))
+    inputs = {"load_p": grid.base["load_p"] * factor, "load_q": grid.base["load_q"] * factor, "line_status": status}
+    options, order = {"reactive_limits": True, "distributed_slack": True}, rng.permutation(rows)
+    flow = grid.solve(inputs, **options)
+    shuffled = grid.solve({key: table[order] for key, table in inputs.items()}, **options)
+
+    assert flow.converged.mean() > 0.9 and flow.iterations.max() < 60
+    assert_allclose(shuffled["vm_pu"], flow["vm_pu"][order], atol=1e-7)
+    assert (flow["prod_q"][flow.converged] < generators.max_q_mvar + 1e-4)[:, ~generators.is_slack].all()

@@ -13,7 +13,7 @@ from locum.grid.cuda.marshal import Tables
 from locum.grid.flow import Flow
 from locum.grid.inputs import some_rows
 
-SMALLEST_PIECE_BYTES, LARGEST_PIECE_BYTES = 2**24, 2**26  # of inputs and outputs
+SMALLEST_PIECE_BYTES, LARGEST_PIECE_BYTES = 2**25, 2**27  # of inputs and outputs
 
 
 class Piece(NamedTuple):

@@ -36,8 +36,11 @@ def regulated_q(power: Value, target: Value, pinned: Value) -> Value:
 
 
 @step
-def pin_reactive_power(pattern: Pattern, nodes: Nodes, controls: Controls, solved: Value, tolerance: float) -> bool:
-    """Hold every node that is past a limit at that limit, and free its voltage for good. A slack has no limits."""
+def pin_reactive_power(pattern: Pattern, nodes: Nodes, controls: Controls, solved: Value, tolerance: float) -> Value:
+    """Hold every node that is past a limit at that limit, and free its voltage for good. A slack has no limits.
+
+    Returns the lanes that changed.
+    """
     pinned = like(nodes.power, 0.0)
     for position in mine(pattern.size[0]):
         node = load(pattern.order, position)
@@ -50,8 +53,8 @@ def pin_reactive_power(pattern: Pattern, nodes: Nodes, controls: Controls, solve
             add(controls.pinned_q, node, limit)
             add(nodes.target, node, pair(0.0, limit))
             store(nodes.free_q, node, where(beyond, 1.0, load(nodes.free_q, node)))
-            pinned += 1.0
-    return bits(crew_sum(pinned) > 0.0) != 0
+            pinned += where(beyond, 1.0, 0.0)
+    return crew_sum(pinned) > 0.0
 
 
 @step

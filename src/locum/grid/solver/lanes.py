@@ -19,7 +19,6 @@ from locum.grid.solver.spans import parts_of, type_of
 
 WIDTH = 8
 TILE = 4
-FUSE = ("contract",)  # fused multiply-add, and no other liberty: NaN must propagate
 
 
 class Lanes(types.Type):
@@ -331,10 +330,18 @@ def _is_integer(parts: list[Any]) -> bool:
     return isinstance(_number_type(parts[0]), ir.IntType)
 
 
+def _fuse(parts: list[Any]) -> tuple[str, ...]:
+    """Fused multiply-add, and no other liberty: NaN must propagate.
+
+    CUDA's compiler fuses unasked, and takes this flag as leave to drop a product with zero.
+    """
+    return ("contract",) if isinstance(parts[0].type, ir.VectorType) else ()
+
+
 def _add(builder: Any, a: list[Any], b: list[Any]) -> list[Any]:
     if _is_integer(a):
         return [builder.add(*a, *b)]
-    return [builder.fadd(x, y, flags=FUSE) for x, y in zip(a, b, strict=False)] + a[len(b) :] + b[len(a) :]
+    return [builder.fadd(x, y, flags=_fuse(a)) for x, y in zip(a, b, strict=False)] + a[len(b) :] + b[len(a) :]
 
 
 def _negate(builder: Any, part: Any) -> Any:
@@ -342,17 +349,20 @@ def _negate(builder: Any, part: Any) -> Any:
 
 
 def _subtract(builder: Any, a: list[Any], b: list[Any]) -> list[Any]:
-    shared = [builder.fsub(x, y, flags=FUSE) for x, y in zip(a, b, strict=False)]
+    shared = [builder.fsub(x, y, flags=_fuse(a)) for x, y in zip(a, b, strict=False)]
     return shared + a[len(b) :] + [_negate(builder, y) for y in b[len(a) :]]
 
 
 def _multiply(builder: Any, a: list[Any], b: list[Any]) -> list[Any]:
     if _is_integer(a):
         return [builder.mul(*a, *b)]
-    products = [builder.fmul(x, y, flags=FUSE) for x in a for y in b]
+    products = [builder.fmul(x, y, flags=_fuse(a)) for x in a for y in b]
     if len(products) < 4:
         return products
-    return [builder.fsub(products[0], products[3], flags=FUSE), builder.fadd(products[1], products[2], flags=FUSE)]
+    return [
+        builder.fsub(products[0], products[3], flags=_fuse(a)),
+        builder.fadd(products[1], products[2], flags=_fuse(a)),
+    ]
 
 
 def _divide(builder: Any, a: list[Any], b: list[Any]) -> list[Any]:

@@ -133,7 +133,7 @@ def solve_ac(problem: tuple, jacobian: Jacobian, predicted: bool) -> tuple[Value
     Unless the voltages were `predicted` there is at least one step, which leaves factors behind.
     """
     matrix, patches, pattern, nodes, controls, alive, sharing, method, keep_power = problem
-    goal, steps, is_factored = method.tolerance**2, 0, False
+    goal, steps, is_factored, must_step = method.tolerance**2, 0, False, not predicted
     converged = hopeful = lane_numbers() >= 0
     error, last_excess, last_raise = like(jacobian.x, 0.0), like(nodes.power, 0.0), like(nodes.power, 0.0)
     for _ in range(MOST_ROUNDS):
@@ -141,7 +141,7 @@ def solve_ac(problem: tuple, jacobian: Jacobian, predicted: bool) -> tuple[Value
         gain, best, idle = error * 0.0, error, error * 0.0
         for _ in range(MOST_STEPS):
             pending = hopeful & (error > goal) & (idle < (CAREFUL_PATIENCE if method.careful else PATIENCE))
-            if not bits(pending) and (steps or predicted):
+            if not (bits(pending) or must_step):
                 break
             expected = error
             for _ in range(STEPS_WORTH_A_FACTORISATION):
@@ -157,22 +157,24 @@ def solve_ac(problem: tuple, jacobian: Jacobian, predicted: bool) -> tuple[Value
             before, error = error, mismatch(matrix, patches, pattern, nodes, nodes.voltage, jacobian.x, keep_power)
             is_best = error < 0.95 * best
             gain, best, idle = error / before, where(is_best, error, best), where(is_best, 0.0, idle + 1.0)
-            steps += 1
+            steps, must_step = steps + 1, False
         converged = hopeful = hopeful & (error <= goal)
 
+        unbalanced = pinned = lane_numbers() < 0
         if bits(sharing):
             excess = slack_excess(pattern, nodes, alive)
             unbalanced = sharing & converged & (excess * excess > goal)
-            if bits(unbalanced):
-                # A secant step: what is distributed also changes the losses.
-                slope = where(last_raise != 0.0, (last_excess - excess) / last_raise, 1.0)
-                last_raise = where(unbalanced, excess / where((slope > 0.3) & (slope < 3.0), slope, 1.0), 0.0)
-                last_excess, converged = excess, converged & ~unbalanced
-                distribute(pattern, nodes, controls, last_raise)
-                continue
-        if not (method.reactive_limits and pin_reactive_power(pattern, nodes, controls, converged, method.tolerance)):
+            # A secant step: what is distributed also changes the losses.
+            slope = where(last_raise != 0.0, (last_excess - excess) / last_raise, 1.0)
+            last_raise = where(unbalanced, excess / where((slope > 0.3) & (slope < 3.0), slope, 1.0), 0.0)
+            last_excess = excess
+            distribute(pattern, nodes, controls, last_raise)
+        if method.reactive_limits:
+            pinned = pin_reactive_power(pattern, nodes, controls, converged & ~unbalanced, method.tolerance)
+        if not bits(unbalanced | pinned):
             break
-        is_factored, last_raise, converged = False, last_raise * 0.0, converged & ~converged
+        # A small change to the targets passes as solved, but moves the slack only once a step is taken.
+        converged, is_factored, must_step = converged & ~(unbalanced | pinned), is_factored and not bits(pinned), True
     return converged, like(nodes.power, error), steps
 
 
