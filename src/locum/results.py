@@ -19,8 +19,10 @@ class BatchResult(Mapping[str, ndarray]):
 
     @property
     def converged(self) -> ndarray:
+        """Rows that hold a solution."""
         return self.status == self.statuses["CONVERGED"]
 
     @property
     def diverged(self) -> ndarray:
+        """Rows for which none was found."""
         return self.status == self.statuses["DIVERGED"]

@@ -9,6 +9,8 @@ from locum.results import BatchResult
 
 
 class Status(IntEnum):
+    """How a row ended."""
+
     CONVERGED = 0
     DIVERGED = 1
     ISLANDED = 2
@@ -39,6 +41,7 @@ class Flow(BatchResult):
 
     @property
     def islanded(self) -> ndarray:
+        """Rows that were not solved, because they fall apart."""
         return self.status == Status.ISLANDED
 
     @property

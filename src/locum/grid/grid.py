@@ -28,6 +28,14 @@ _PRECISIONS = np.dtype(np.float64), np.dtype(np.float32)
 
 
 class Grid:
+    """A power grid, as `locum.grid.read` gives it.
+
+    Attributes:
+        base: The source's own value of each input of `solve`, one per element.
+        bus_ids, bus_names, line_names, generator_names, load_names: What the columns stand for, in the source's order.
+        network: Its buses, lines, generators and loads, as arrays.
+    """
+
     def __init__(self, network: Network) -> None:
         self.network = network
         self.name = network.name

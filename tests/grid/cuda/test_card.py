@@ -12,8 +12,6 @@ import locum
 from locum.grid import Status
 from locum.grid.cuda import card, crews, pieces, stages
 from locum.grid.differentiable import power_flow
-from locum.grid.grid import Grid
-from locum.grid.network import Network
 
 STORED = Path(__file__).parents[2] / "stored/format-1/data"
 needs_card = pytest.mark.skipif(not torch.cuda.is_available(), reason="no CUDA card")
@@ -41,7 +39,7 @@ def rows(request):
 @pytest.fixture(scope="module")
 def grid():
     """Of 14 substations. A stored one needs no grid2op."""
-    return Grid(Network.load(STORED / "grid.npz"))
+    return locum.grid.read(STORED)
 
 
 def varied(grid, rows, seed=0):
