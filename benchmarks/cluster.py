@@ -116,8 +116,8 @@ def screen(folder: Path) -> None:
     tables = "overloads", "voltages", "cases", "violations", "lines", "buses"
     scaling(
         folder,
-        f"N-2 of {grid.name}, with generators",
-        lambda address: locum.grid.screen(grid, n_2=True, generators=True, cluster=address),
+        f"N-2 of {grid.name}, with generators, keeping 1,000",
+        lambda address: locum.grid.screen(grid, n_2=True, generators=True, most=1000, cluster=address),
         lambda study: tuple(getattr(study, name).to_csv() for name in tables),
     )
 
@@ -145,6 +145,11 @@ def kill(folder: Path) -> None:
 
 def parts(folder: Path) -> None:
     """What a part costs a worker, and what a task costs the scheduler and the client."""
+    with (folder / "probe").open("wb") as probe:
+        start = time.perf_counter()
+        probe.writelines([os.urandom(10**7)] * 100)
+        os.fsync(probe.fileno())
+    print(f"Writing and flushing one file of 1 GB: {1 / (time.perf_counter() - start):.2f} GB/s")
     print("| Benchmark | Rows a part | MB | Simulate, ms | Write, ms | A billion rows, TB | On 100 workers, s | GB/s |")
     for name in list(ROWS)[:2]:
         plan, out = locum.load_benchmark(name), folder / name

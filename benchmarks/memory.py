@@ -1,7 +1,7 @@
-"""Train for an epoch, and score, on rows that are four times a memory cap: python benchmarks/memory.py [MODEL ...]
+"""Train for an epoch, and score, on rows that are four times a memory cap: python benchmarks/memory.py
 
 The cap is Linux's RLIMIT_DATA, which counts all that a process allocates but not the files that it maps. The peak
-resident memory counts those too. Needs 6 GB under TMPDIR. Some rows fail and are kept, so they must be passed over.
+resident memory counts those too. Needs 7 GB under TMPDIR. Some rows fail and are kept, so they must be passed over.
 """
 
 import os
@@ -15,7 +15,7 @@ from pathlib import Path
 import locum
 
 CAP = 2**30
-BENCHMARK, ROWS = "grid118-competition", 400_000
+BENCHMARK, ROWS = "grid118-competition", 570_000
 
 
 def capped(title: str, *arguments: object, program: tuple[str, ...] = ("-m", "locum")) -> None:
@@ -43,7 +43,6 @@ if __name__ == "__main__":
         print("| Job | Under the cap | Seconds | Peak resident MiB |\n|---|---|---|---|")
         control = "import sys, locum; rows = locum.open_dataset(sys.argv[1])['train']; rows.solved(rows)"
         capped("Control: read them into memory", data, program=("-c", control))
-        for model in sys.argv[1:] or ["fc"]:
-            saved = Path(scratch, model)
-            capped(f"train {model}, one epoch", "train", model, "--data", data, "--out", saved, "--set", "epochs=1")
-            capped(f"score {model} on every split", "score", saved, "--data", data)
+        model, settings = Path(scratch, "fc"), ("--set", "epochs=1", "--set", "layers=[64, 64]")
+        capped("Train fc for one epoch", "train", "fc", "--data", data, "--out", model, *settings)
+        capped("Score it on every split", "score", model, "--data", data)

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -131,18 +132,24 @@ def read_record(path: Path, kind: str, version: int, keys: tuple[str, ...] = ())
     try:
         record = json.loads(path.read_bytes())
     except (ValueError, RecursionError) as error:
-        raise LocumError(f"{path} is damaged ({error}). Restore it, or make the {kind} again.") from error
+        raise LocumError(f"{path} is damaged ({error}). Restore it, or delete the {kind} and make it again.") from error
     if not isinstance(record, dict) or record.get("locum") != kind:
         raise LocumError(f"{path} is not a {kind} of locum's. Check the path.")
     if record.get("format") != version:
         raise LocumError(f"{path} has format {record.get('format')!r}, and this locum reads {version}. Upgrade locum.")
     if missing := [key for key in keys if key not in record]:
-        raise LocumError(f"{path} is damaged: it lacks {listed(missing)}. Restore it, or make the {kind} again.")
+        raise LocumError(
+            f"{path} is damaged: it lacks {listed(missing)}. Restore it, or delete the {kind} and make it again."
+        )
     return record
 
 
 def _is_record(path: Path, kind: str) -> bool:
+    """By how it begins, so that one which was cut short is still known as ours."""
     try:
+        with path.open("rb") as file:
+            if re.match(rb'\s*{\s*"locum":\s*"%s"' % re.escape(kind.encode()), file.read(200)):
+                return True
         return json.loads(path.read_bytes())["locum"] == kind
     except (OSError, ValueError, KeyError, TypeError, RecursionError):
         return False

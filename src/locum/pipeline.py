@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 from locum.benchmark import Benchmark, find_use_case, load_benchmark
 from locum.data.generation import generate
+from locum.devices import check_device
 from locum.errors import LocumError
 from locum.folders import PathLike, claim, write_record
 from locum.models.entrants import line_up, listed_models
@@ -60,6 +61,7 @@ def run(
     entrants = line_up(plan, listed_models(models))
     if not entrants:
         raise LocumError("There is no model to run. Name at least one, such as --models exact.")
+    check_device(device)
     with claim(Path("runs", Path(plan.name).name) if out is None else out, KIND, RECORD) as folder:
         write_record(folder / RECORD, KIND, FORMAT, {})
         simulated_on = device if find_use_case(plan.use_case).generates_on(device) else "cpu"

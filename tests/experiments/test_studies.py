@@ -118,3 +118,17 @@ def test_a_wrong_request_is_refused_before_any_training(remedial, tmp_path, kind
     with pytest.raises(LocumError, match=message):
         locum.study(kind, remedial, tmp_path, **options)
     assert not (tmp_path / "models").exists()
+
+
+@pytest.mark.parametrize(("seconds", "has_speed_up"), [(None, False), (2.0, True)])
+def test_a_study_of_arrays_takes_the_stated_time_and_mends_what_was_cut_short(tmp_path, seconds, has_speed_up):
+    x = np.random.default_rng(0).random((100, 2))
+    stale = {"model_settings.Earlier.depth": 2}
+    data = locum.from_arrays(tmp_path / "data", (x, x.sum(axis=1)), seconds_per_row=seconds, settings=stale)
+    locum.study("batch", data, tmp_path / "study", models="mean", sizes=[1, 10])
+    for record in [*tmp_path.glob("study/timings/*/*/*.json"), tmp_path / "study/study.json"]:
+        record.write_bytes(record.read_bytes()[:25])
+    found = locum.study("batch", data, tmp_path / "study", models="mean", sizes=[1, 10])
+
+    assert found.table["speed_up"].notna().tolist() == [has_speed_up] * 2
+    assert "Time per row" in found._repr_html_() and "batch.html" in repr(found)

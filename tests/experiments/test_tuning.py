@@ -90,3 +90,11 @@ def test_a_missing_extra_gives_the_command_that_installs_it(remedial, tmp_path, 
     monkeypatch.setitem(sys.modules, "optuna", None)
     with pytest.raises(LocumError, match=r'pip install "\.\[tune\]"'):
         locum.tune("fc", remedial, tmp_path)
+
+
+def test_a_search_whose_journal_was_torn_ends_as_before(remedial, tmp_path):
+    whole = locum.tune(Scaled, remedial, tmp_path, trials=4, search={"factor": "0.1..4"})
+    journal = tmp_path / "optuna.jsonl"
+    journal.write_bytes(journal.read_bytes()[:-20])
+
+    assert locum.tune(Scaled, remedial, tmp_path, trials=4, search={"factor": "0.1..4"}).trials.equals(whole.trials)

@@ -10,6 +10,7 @@ import zlib
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
+from tokenize import TokenError
 from typing import IO
 
 import numpy as np
@@ -29,13 +30,14 @@ SPLIT_FOLDERS = {
     "test_ood": "ood",
 }
 LIPS_FOLDERS = {"train": "train", "val": "val", "test": "test", "ood": "test_ood_topo"}
+_DAMAGE = OSError, ValueError, EOFError, KeyError, SyntaxError, TokenError, RuntimeError, zipfile.BadZipFile, zlib.error
 
 
 class ArrayFile:
     """A `.npy` file, or an `.npz` file of one array, as LIPS writes. Nothing in it is ever unpickled."""
 
-    def __init__(self, path: Path) -> None:
-        self.path = path
+    def __init__(self, path: Path, remedy: str = "Restore it, or make it again.") -> None:
+        self.path, self._remedy = path, remedy
         with self._stream() as (stream, size):
             read_header = npy.read_array_header_1_0 if npy.read_magic(stream) == (1, 0) else npy.read_array_header_2_0
             self.shape, self._by_column, self.dtype = read_header(stream)
@@ -44,9 +46,7 @@ class ArrayFile:
             raise LocumError(f"{path} holds {self.dtype} of shape {self.shape}. Save rows of real numbers.")
         self.row_bytes = self.dtype.itemsize * math.prod(self.shape[1:])
         if size < self._start + self.row_bytes * self.shape[0]:
-            raise LocumError(
-                f"{path} is cut short: {size:,} bytes cannot hold {self.shape}. Restore it, or make it again."
-            )
+            raise LocumError(f"{path} is cut short: {size:,} bytes cannot hold {self.shape}. {remedy}")
 
     @contextmanager
     def _stream(self) -> Iterator[tuple[IO[bytes], int]]:
@@ -59,15 +59,15 @@ class ArrayFile:
                 names = archive.namelist()
                 member = names[0] if len(names) == 1 else "data.npy"
                 yield stack.enter_context(archive.open(member)), archive.getinfo(member).file_size
-        except (OSError, ValueError, EOFError, KeyError, SyntaxError, zipfile.BadZipFile, zlib.error) as error:
-            raise LocumError(f"{self.path} is missing or damaged ({error}). Restore it, or make it again.") from error
+        except _DAMAGE as error:
+            raise LocumError(f"{self.path} is missing or damaged ({error}). {self._remedy}") from error
 
     def mapped(self) -> ndarray:
         """Read-only, of a `.npy` file."""
         try:
             return np.memmap(self.path, self.dtype, "r", self._start, self.shape, "F" if self._by_column else "C")
         except ValueError as error:
-            raise LocumError(f"{self.path} was cut short while in use. Restore it, or make it again.") from error
+            raise LocumError(f"{self.path} was cut short while in use. {self._remedy}") from error
 
     def batches(self, rows: int) -> Iterator[ndarray]:
         """Fresh arrays of `rows` rows each, and then of the remainder."""

@@ -22,6 +22,7 @@ from locum.settings import Settings, validated
 
 KIND, FORMAT, MANIFEST = "dataset", 1, "manifest.json"
 STATUS = "status"
+REMAKE = "Restore it, or delete the dataset's folder and make it again."
 
 
 class SplitRecord(Settings):
@@ -74,14 +75,11 @@ class Split(Mapping[str, ndarray]):
 
     def __init__(self, folder: Path, rows: int, variables: Mapping[str, Variable]) -> None:
         self.name, self.rows, self._variables = folder.name, rows, variables
-        self.files = {name: ArrayFile(folder / f"{name}.npy") for name in variables}
+        self.files = {name: ArrayFile(folder / f"{name}.npy", REMAKE) for name in variables}
         for name, file in self.files.items():
             expected = (rows, *variables[name].shape)
             if file.shape != expected:
-                raise LocumError(
-                    f"{file.path} has shape {file.shape}, but the manifest says {expected}. "
-                    "Restore it, or make the dataset again."
-                )
+                raise LocumError(f"{file.path} has shape {file.shape}, but the manifest says {expected}. {REMAKE}")
 
     def __getitem__(self, name: str) -> ndarray:
         if name not in self.files:

@@ -42,6 +42,8 @@ def _over_rows(benchmark: str, table: DataFrame) -> Iterator[Plot]:
 
 
 def _over_batches(benchmark: str, table: DataFrame) -> Iterator[Plot]:
+    if table["speed_up"].isna().all():  # there is no solver to compare with
+        return
     axes = _axes()
     for k, (model, own) in enumerate(table.groupby("model", sort=False)):
         _draw(axes, own["batch"], own, "speed_up", k, label=literal(model))

@@ -13,6 +13,7 @@ from pandas import DataFrame
 from locum.benchmark import Benchmark, find_use_case, load_benchmark
 from locum.data.dataset import Dataset, open_dataset
 from locum.data.generation import generate
+from locum.devices import NeedsDevice, check_device
 from locum.display import html_table
 from locum.errors import LocumError, unknown
 from locum.experiments.summary import QUESTIONS, readable, summarise, write_summary
@@ -88,8 +89,10 @@ def study(
         raise LocumError("Give one or more benchmarks, each with a name of its own.")
     asked = listed_models(models)
     known = {name for plan, _ in plans for name in built_in_models(find_use_case(plan.use_case))}
-    chosen = [line_up(plan, asked, known) for plan, _ in plans]
-    needs = chosen, [given for _, given in plans]
+    chosen = [line_up(plan, asked, known, given.benchmark.model_settings if given else ()) for plan, given in plans]
+    if cluster is None:
+        check_device(device)
+    needs = chosen, [given for _, given in plans], NeedsDevice(device)
     with (
         claim(out, KIND, RECORD) as folder,
         working(partial(_findings, kind), cluster, folder=folder, needs=needs, alone=True) as measure,

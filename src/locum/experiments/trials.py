@@ -5,6 +5,7 @@ import math
 import time
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -15,11 +16,11 @@ from locum.errors import LocumError
 from locum.folders import read_record, write_record
 from locum.models.catalogue import EXACT
 from locum.models.entrants import Entrant
-from locum.models.trained import Trained, digest, examples_of, train
+from locum.models.trained import Trained, digest, examples_of
 from locum.scoring.grades import JUDGED
 from locum.scoring.scorecard import Scorecard, open_scorecard
 from locum.scoring.scorer import score
-from locum.scoring.timing import LARGEST_BATCH_BYTES, Clock, stated_baseline
+from locum.scoring.timing import LARGEST_BATCH_BYTES, Clock, exact_baseline, exact_solvers, stated_baseline
 
 TIMING, FORMAT = "timing", 1
 
@@ -47,10 +48,11 @@ class Trial:
     rows: int | None = None  # all training rows by default
     online: bool = False
 
-    def _place(self, subfolder: str) -> Path:
+    def _place(self, subfolder: str, suffix: str = "") -> Path:
         rows = None if "train" in self.data and self.rows == self.data["train"].solved_rows else self.rows
         recipe = digest(self.data.id, self.settings, self.device, rows, self.online, self.model.code)
-        return self.folder / subfolder / Path(self.data.benchmark.name).name / f"{self.model.name}-{self.seed}-{recipe}"
+        name = f"{self.model.name}-{self.seed}-{recipe}{suffix}"
+        return self.folder / subfolder / Path(self.data.benchmark.name).name / name
 
     def untrained(self) -> Any:
         checkpoint = self._online_checkpoint if self.online and self.model.is_built_in else None
@@ -58,7 +60,7 @@ class Trial:
 
     @property
     def _online_checkpoint(self) -> Path:
-        return self._place("models").with_suffix(".safetensors")
+        return self._place("models", ".safetensors")
 
     def trained(self) -> Trained:
         if self.online:
@@ -79,34 +81,43 @@ class Trial:
         training = {"data": self.data.id, "seconds": seconds, "rows": rows, "history": getattr(model, "history", {})}
         return Trained(self.model.name, model, self.settings, self.seed, self.device, training)
 
+    def _kept(self, read: Callable[[], dict[str, Any]]) -> dict[str, Any] | None:
+        """An earlier result. One that is missing or damaged is made again."""
+        try:
+            return read() if self.model.is_repeatable else None
+        except LocumError:
+            return None
+
     def scorecard(self) -> Scorecard:
-        path = self._place("scorecards").with_suffix(".json")
-        if not self.model.is_kept(path):
-            score(self.trained(), self.data, json=path, splits=judged_splits(self.data))
+        path = self._place("scorecards", ".json")
+        if (card := self._kept(partial(open_scorecard, path))) is None:
+            card = score(self.trained(), self.data, json=path, splits=judged_splits(self.data))
             self._online_checkpoint.unlink(missing_ok=True)
-        return open_scorecard(path)
+        return card
 
     def timings(self, batches: list[int]) -> Iterator[tuple[int, float, float, int | None]]:
         """For each batch size, its seconds per row, those of the exact solver, and the threads that both had."""
-        split, clock = self.data[judged_splits(self.data)[0]], None
+        measure = None
         for batch in batches:
             path = self._place("timings") / f"{batch}.json"
-            if not self.model.is_kept(path):
-                if clock is None:
-                    pool = split.first_batch(self.data.benchmark.inputs)
-                    clock, model, others = Clock(pool, self.data), self.trained(), stated_baseline(self.data)
-                    exact = train(EXACT, self.data) if EXACT in self.data.use_case.models else None
-                own = clock.time(model, batch)
-                if exact is not None:
-                    others = {EXACT: own if self.model.kind is type(exact.model) else clock.time(exact, batch)}
-                write_record(path, TIMING, FORMAT, {"own": own, **others, "threads": available_cores()})
-            record = read_record(path, TIMING, FORMAT, ("own",))
-            yield (
-                batch,
-                record["own"]["seconds_per_row"],
-                record.get(EXACT, {}).get("seconds_per_row", math.nan),
-                record.get("threads"),
-            )
+            if (record := self._kept(partial(read_record, path, TIMING, FORMAT, ("own",)))) is None:
+                measure = measure or self._stopwatch()
+                write_record(path, TIMING, FORMAT, record := measure(batch))
+            exact = record.get(EXACT, {}).get("seconds_per_row", math.nan)
+            yield batch, record["own"]["seconds_per_row"], exact, record.get("threads")
+
+    def _stopwatch(self) -> Callable[[int], dict[str, Any]]:
+        """On the scorer's clock. Without an exact solver, the baseline is the time that was stated, if any was."""
+        data, model = self.data, self.trained()
+        clock = Clock(data[judged_splits(data)[0]].first_batch(data.benchmark.inputs), data)
+        solvers = exact_solvers(model, data)
+
+        def measure(batch: int) -> dict[str, Any]:
+            own = clock.time(model, batch)
+            baseline = exact_baseline(solvers, clock, model, own) | stated_baseline(data)
+            return {"own": own, "threads": available_cores(), **baseline}
+
+        return measure
 
 
 def largest_batch(data: Dataset) -> int:

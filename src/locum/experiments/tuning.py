@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 from pandas import DataFrame
 
 from locum.data.dataset import Dataset, open_dataset
+from locum.devices import NeedsDevice, check_device
 from locum.display import html_table
 from locum.errors import LocumError, listed, missing_extra
 from locum.experiments.space import Space, search_space, suggest
@@ -90,6 +91,8 @@ def tune(
         raise LocumError(
             f"There must be 1 to {MOST_TRIALS:,} trials, at least 1 at once, and a seed from 0 to 2³¹ - 1."
         )
+    if cluster is None:
+        check_device(device)
     entrant = Entrant.of(model, dataset.use_case)
     space = search_space(entrant.kind, search, fixed)
     base = Trial(Path(out).expanduser().absolute(), dataset, entrant, fixed, seed, device)
@@ -105,7 +108,7 @@ def tune(
     }
     with (
         claim(out, KIND, RECORD) as folder,
-        working(partial(_judge, base), cluster, folder=folder, alone=True) as judge,
+        working(partial(_judge, base), cluster, folder=folder, needs=NeedsDevice(device), alone=True) as judge,
     ):
         _check_recipe(folder / RECORD, json.loads(json.dumps(recipe, default=str)))
         optuna.logging.set_verbosity(optuna.logging.WARNING)
@@ -126,6 +129,9 @@ class _Search:
         path, journal = str(base.folder / "optuna.jsonl"), optuna.storages.journal
         for leftover in base.folder.glob("optuna.jsonl.lock*"):  # of a killed run; our own lock guards the folder
             leftover.unlink()
+        with Path(path).open("a+b") as file:  # a crash or a full disk may have torn its last line
+            file.seek(0)
+            file.truncate(file.read().rfind(b"\n") + 1)
         storage = journal.JournalStorage(journal.JournalFileBackend(path, journal.JournalFileOpenLock(path)))
         self._study = optuna.create_study(storage=storage, study_name="locum", load_if_exists=True)
 
@@ -144,7 +150,10 @@ class _Search:
         if not math.isfinite(best.value):
             raise LocumError(f"No trial in {self._base.folder} gave finite errors. Search lower learning rates.")
         saved = self._folder(best.number) if self._base.model.is_saved else None
-        return Tuning(dict(self._base.settings) | best.user_attrs["settings"], best.value, self._write_table(), saved)
+        settings = dict(self._base.settings) | best.user_attrs["settings"]
+        if saved and not saved.exists():
+            list(judge([(saved, settings)]))
+        return Tuning(settings, best.value, self._write_table(), saved)
 
     def _settings(self, number: int) -> dict[str, Any]:
         """Each trial has its own seed, and one that was cut short is taken up again: interruptions change nothing."""

@@ -55,9 +55,10 @@ class Entrant:
         model = self.name if self.is_built_in else self.kind
         return replace(train(model, data, folder if self.is_saved else None, replace=anew, **options), name=self.name)
 
-    def is_kept(self, result: Path) -> bool:
-        """A class or an object may have changed since, with nothing to show it."""
-        return result.exists() and (self.is_built_in or self.code is not None)
+    @property
+    def is_repeatable(self) -> bool:
+        """Whether earlier results still hold. A class or an object may have changed, with nothing to show it."""
+        return self.is_built_in or self.code is not None
 
 
 def _from_file(name: str, source: str, code: str) -> Entrant:
@@ -77,11 +78,15 @@ def listed_models(models: Any) -> list[tuple[str | None, Any]] | None:
 
 
 def line_up(
-    plan: Benchmark, asked: list[tuple[str | None, Any]] | None, elsewhere: Collection[str] = ()
+    plan: Benchmark,
+    asked: list[tuple[str | None, Any]] | None,
+    elsewhere: Collection[str] = (),
+    earlier: Collection[str] = (),
 ) -> list[Entrant]:
     """Those `asked` for, or else the benchmark's, so that a wrong name or a missing extra shows before any work.
 
-    A name that is known `elsewhere` is passed over if this use case lacks it.
+    A name that is known `elsewhere` is passed over if this use case lacks it. Settings are allowed for `earlier`
+    models, which a stored dataset was first used with.
     """
     use_case = find_use_case(plan.use_case)
     known = built_in_models(use_case)
@@ -97,7 +102,7 @@ def line_up(
             f"Two of the models are called {names[folded.index(max(folded, key=folded.count))]}. "
             "Rename one, or give a dict from names to models."
         )
-    for name in plan.model_settings.keys() - {*known, *elsewhere, *names}:
+    for name in plan.model_settings.keys() - {*known, *elsewhere, *earlier, *names}:
         raise unknown("model under `model_settings`:", name, sorted({*known, *names}))
     return entrants
 

@@ -13,7 +13,7 @@ from pydantic import Field
 from torch import Tensor, nn
 
 from locum.contracts import Examples, Fields, Task
-from locum.errors import LocumError
+from locum.devices import torch_device
 from locum.models.backprop import HUBER_WIDTH, Backprop, is_plain_stack
 from locum.models.feeds import Batch, Encoded, Feed, FreshFeed, on_device
 from locum.models.scalers import Scaler, count_rows, stack, take, unstack, width
@@ -36,16 +36,6 @@ def dense(widths: Sequence[int], activation: str) -> nn.Sequential:
     return nn.Sequential(
         *(m for a, b in pairwise(widths) for m in (nn.Linear(a, b), ACTIVATIONS[activation](inplace=True)))
     )
-
-
-def torch_device(name: str) -> torch.device:
-    try:
-        (probe := torch.zeros(1, device=name)).item()
-        return probe.device
-    except (RuntimeError, AssertionError, ImportError) as error:
-        raise LocumError(
-            f"torch cannot use the device {name!r} here ({str(error).splitlines()[0]}). Use --device cpu."
-        ) from error
 
 
 class Neural(ABC):

@@ -10,6 +10,7 @@ from typing import Any
 
 from locum.contracts import Examples, Fields
 from locum.data.dataset import Dataset, open_dataset
+from locum.devices import check_device
 from locum.display import html_table
 from locum.errors import LocumError, unknown
 from locum.folders import PathLike, claim, read_record, write_record
@@ -98,6 +99,7 @@ def train(
         replace: Train anew in place of a model that `out` holds.
     """
     dataset = open_dataset(data)
+    check_device(device)
     kind, is_ours = model_class(model, dataset.use_case), is_built_in(model, dataset.use_case)
     name = name_of(model, kind, dataset.use_case)
     if out is not None and not is_ours and not can_be_saved(kind):
@@ -120,8 +122,8 @@ def train(
     if out is None:
         return _fitted(untrained, dataset, rows)
     with claim(out, KIND, RECORD) as folder:
-        stored = read_record(folder / RECORD, KIND, FORMAT) if (folder / RECORD).exists() else {}
-        if stored.get("complete") and not replace:
+        stored = read_record(folder / RECORD, KIND, FORMAT) if (folder / RECORD).exists() and not replace else {}
+        if stored.get("complete"):
             recipe = (
                 stored.get("name"),
                 stored.get("settings"),
@@ -134,7 +136,7 @@ def train(
             raise LocumError(
                 f"{folder} holds a model with other code, settings, seed or data. Give another folder, or --replace."
             )
-        if not stored:
+        if not (folder / RECORD).exists():
             write_record(folder / RECORD, KIND, FORMAT, {"complete": False})
         trained = _fitted(untrained, dataset, rows)
         write_record(folder / RECORD, KIND, FORMAT, {"complete": False})
@@ -193,6 +195,7 @@ def load_model(path: PathLike, data: PathLike | Dataset, *, device: str = "cpu",
             that very file here, so a stranger's folder cannot choose what runs.
     """
     folder, dataset = Path(path).expanduser(), open_dataset(data)
+    check_device(device)
     if not read_record(folder / RECORD, KIND, FORMAT).get("complete"):
         raise LocumError(f"The model in {folder} was not saved whole. Train it again.")
     record = read_record(folder / RECORD, KIND, FORMAT, ("name", "settings", "seed", "training", "inputs", "outputs"))

@@ -28,7 +28,9 @@ class Weights(dict[str, ndarray]):
         raise self.damaged(f"it lacks {name!r}")
 
     def damaged(self, cause: object) -> LocumError:
-        return LocumError(f"{self.path} is missing, damaged or of another model ({cause}). Restore it, or train again.")
+        return LocumError(
+            f"{self.path} is missing, damaged or of another model ({cause}). Restore it, or train again with --replace."
+        )
 
 
 def save_weights(folder: Path, arrays: Mapping[str, ndarray]) -> None:

@@ -8,6 +8,7 @@ from typing import Any
 
 from locum.data.arrays import SPLIT_FOLDERS, find_arrays
 from locum.data.dataset import Dataset, open_dataset
+from locum.devices import check_device
 from locum.errors import LocumError, listed, unknown
 from locum.folders import PathLike, check_replaceable
 from locum.models.catalogue import built_in_models, is_built_in
@@ -54,6 +55,7 @@ def score(
         The scorecard, a dict: `card["score"]`, `card["splits"]["test"]["accuracy"]["a_or"]["mae"]` and so on.
     """
     dataset = open_dataset(data)
+    check_device(device)
     rules, formula = dataset.benchmark.find_rules(rules)
     if json is not None:
         check_replaceable(Path(json).expanduser(), KIND)

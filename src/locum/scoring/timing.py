@@ -30,17 +30,32 @@ def measure_speed(trained: Trained, data: Dataset, split: Split) -> dict[str, An
     largest = max(industrial, min(split.solved_rows, most))
     pool = split.first_batch(data.benchmark.inputs, largest)
     clock = Clock(pool, data)
-    is_exact = trained.name == EXACT and not trained.settings and trained.device == "cpu" and _is_ours(trained, data)
-    exact = trained if is_exact else train(EXACT, data) if EXACT in data.use_case.models else None
-    others = other_baselines(data, pool)
-    timings = {}
+    solvers, others, timings = exact_solvers(trained, data), other_baselines(data, pool), {}
     for rows in {largest, industrial}:
         own = clock.time(trained, rows)
-        baselines = ({EXACT: own if is_exact else clock.time(exact, rows)} if exact else {}) | others
+        baselines = exact_baseline(solvers, clock, trained, own) | others
         speed_ups = {name: other["seconds_per_row"] / own["seconds_per_row"] for name, other in baselines.items()}
         timings[rows] = own | {"speed_up": speed_ups, "baselines": baselines}
     machine = {"threads": available_cores(), "device": trained.device, "machine": platform.machine()}
     return {"largest": timings[largest], "industrial": timings[industrial], **machine}
+
+
+def exact_solvers(trained: Trained, data: Dataset) -> list[Trained]:
+    """On the CPU, and on the model's own device if the solver runs there. The model itself may be one of them."""
+    if EXACT not in data.use_case.models:
+        return []
+    devices = dict.fromkeys(["cpu", trained.device] if data.use_case.generates_on(trained.device) else ["cpu"])
+    is_exact = trained.name == EXACT and not trained.settings and _is_ours(trained, data)
+    return [trained if is_exact and own == trained.device else train(EXACT, data, device=own) for own in devices]
+
+
+def exact_baseline(solvers: list[Trained], clock: "Clock", trained: Trained, own: dict[str, Any]) -> dict[str, Any]:
+    """The fastest of them at the batch size of the model's `own` timing: a card must not flatter a model."""
+    timings = [
+        (own if solver is trained else clock.time(solver, own["batch"])) | {"device": solver.device}
+        for solver in solvers
+    ]
+    return {EXACT: min(timings, key=lambda timing: timing["seconds_per_row"])} if timings else {}
 
 
 def other_baselines(data: Dataset, pool: Fields) -> dict[str, dict[str, Any]]:

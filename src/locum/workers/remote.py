@@ -99,7 +99,7 @@ def _prepared(order: Order) -> Callable[[Any], Any]:
         return pickle.loads(zlib.decompress(order.job))[0]
     except LocumError as error:
         raise LocumError(
-            f"{error} Each worker needs the same packages, and the same files at the same paths."
+            f"{error} (Each worker needs the same packages, devices and files, at the same paths.)"
         ) from error
     except Exception as error:  # a model's file may raise anything
         raise LocumError(

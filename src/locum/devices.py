@@ -1,0 +1,36 @@
+"""Where to compute: "cpu", or another of torch's devices, such as "cuda" or "cuda:1"."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from locum.errors import LocumError, missing_extra
+
+
+def torch_device(name: str) -> Any:
+    try:
+        import torch
+    except ModuleNotFoundError as error:
+        raise missing_extra(f"The device {name!r}", "torch") from error
+    try:
+        (probe := torch.zeros(1, device=name)).item()
+    except (RuntimeError, AssertionError, ImportError) as error:
+        raise LocumError(
+            f"torch cannot use the device {name!r} here ({str(error).splitlines()[0]}). Use --device cpu."
+        ) from error
+    return probe.device
+
+
+def check_device(name: str) -> None:
+    """Also for a model that would ignore it: its scorecard must not name a device that is not there."""
+    if name != "cpu":
+        torch_device(name)
+
+
+@dataclass(frozen=True)
+class NeedsDevice:
+    """A worker that unpickles it checks the device. The machine that sends it need not have one."""
+
+    name: str
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return check_device, (self.name,)
