@@ -1,8 +1,8 @@
 """Time and peak memory of every command and public function, on a small input, a large one, and ten times that.
 
-    python benchmarks/everything.py [JOB ...] [--inputs DIR] [--sizes 2]
+    python benchmarks/everything.py [JOB ...] [--inputs DIR] [--sizes 2] [--cpu]
 
-Each run is a process of its own. A command's time includes start-up, and a function's is that of the call alone.
+Each run is a process of its own. A command's time includes start-up, and a function's is that of the call with its imports.
 The small input is run once beforehand, so that kernels are compiled. Needs Linux or macOS, and the `dev` extra.
 """
 
@@ -48,14 +48,14 @@ JOBS = {
     "score": Job("rows", ROWS, "locum score dc --data {dataset}"),
     "score-files": Job("rows", ROWS, "locum score {dataset} --data {dataset}"),
     "score-tyre": Job("rows", TYRE_ROWS, "locum score mean --data {tyre_dataset}"),
-    "check": Job("rows", ROWS, "locum check {submissions}/0/model.py --data {dataset}"),
+    "check": Job("rows", ROWS, "locum check {starter} --data {dataset}"),
     "tune": Job(
         "trials", (1, 3, 30), "locum tune fc --data {small_dataset} --set epochs=1 --trials {size} --out {out}"
     ),
     "study": Job("seeds", (1, 3, 30), "locum study seeds {small_dataset} --models mean --seeds {size} --out {out}"),
     "report": Job("models", (2, 10, 100), "locum report {scorecards} --out {out}.html"),
     "leaderboard": Job("models", (2, 100, 1_000), "locum leaderboard {scorecards} --out {out}"),
-    "compete": Job("rows", ROWS, "locum compete {submissions}/0 {submissions}/1 --data {dataset} --out {out}"),
+    "compete": Job("rows", ROWS, "locum compete {submissions}/mean {submissions}/dc --data {dataset} --out {out}"),
     "codabench": Job("rows", FEW_ROWS, "locum codabench {benchmark} --rows {size} --out {out}"),
     "solve": Job("buses", BUSES, "locum solve {grid} --out {out}"),
     "solve-n-1": Job("buses", (57, 500, 6_470), "locum solve {grid} --n-1 --out {out}", power=2),
@@ -92,7 +92,11 @@ JOBS = {
     "example_feeder": Job("rows", FEW_ROWS, "locum.identify.example_feeder(rows={size})"),
     "identify.load": Job("rows", READINGS, "locum.identify.load({identification}).predict({network_meters})"),
 }
-TIMED = "import time, numpy as np, locum\n{}\nstart = time.perf_counter()\n{}\nprint(time.perf_counter() - start)"
+TIMED = """import time, numpy as np, locum
+{}
+start = np.array([time.perf_counter(), time.process_time()])
+{}
+print(*[time.perf_counter(), time.process_time()] - start)"""
 
 
 class Cost(NamedTuple):
@@ -128,7 +132,8 @@ def measure(job: Job, size: int, inputs: Path) -> Cost:
     if process.returncode:
         sys.exit(f"{text} failed:\n{output}")
     megabytes = usage.ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)
-    return Cost(seconds if is_command else float(output.split()[-1]), usage.ru_utime + usage.ru_stime, megabytes)
+    times = (seconds, usage.ru_utime + usage.ru_stime) if is_command else map(float, output.split()[-2:])
+    return Cost(*times, megabytes)
 
 
 def table_row(name: str, job: Job, costs: list[Cost], clock: str) -> str:
@@ -147,9 +152,9 @@ def table_row(name: str, job: Job, costs: list[Cost], clock: str) -> str:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("jobs", nargs="*", default=["*"], help=f"names or patterns, among: {' '.join(JOBS)}")
-    parser.add_argument("--inputs", type=Path, help="keep the inputs here between runs; they take about 10 GB")
+    parser.add_argument("--inputs", type=Path, help="keep the inputs here between runs; they take about 6 GB")
     parser.add_argument("--sizes", type=int, default=3, help="run only the first few sizes")
-    parser.add_argument("--cpu", action="store_true", help="give each process's CPU time, for a busy machine")
+    parser.add_argument("--cpu", action="store_true", help="give CPU time, for a busy machine")
     options = parser.parse_args()
     for pattern in options.jobs:
         if not any(fnmatch(name, pattern) for name in JOBS):

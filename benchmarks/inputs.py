@@ -86,8 +86,14 @@ def model(path: Path, _: int) -> None:
 
 @kept(sized=False)
 def submissions(path: Path, _: int) -> None:
-    for name in "01":
-        locum.write_starter(path / name / "model.py")
+    for name in "mean", "dc":
+        (path / name).mkdir(parents=True)
+        (path / name / "submission.toml").write_text(f'model = "{name}"')
+
+
+@kept(".py", sized=False)
+def starter(path: Path, _: int) -> None:
+    locum.write_starter(path)
 
 
 @kept()
