@@ -106,6 +106,17 @@ def test_meter_offsets_do_no_harm(feeder, feeder_result):
     assert abs(np.sort(ours) - np.sort(clean)).max() < 0.1 * clean.max()
 
 
+def test_errors_in_the_meters_gains_are_found(sources):
+    problem = draw("grid-load", 1, Setting(rows=4000), sources)
+    gains = 1 + np.random.default_rng(0).normal(0, 3e-3, (2, len(problem.observed), 2)) @ [1, 1j]
+    result = identify(problem.x * gains[0], problem.y * gains[1])
+    counts = audit(result, problem)
+
+    assert ntve(result.matrix, problem.truth) < 6 and "gains seem to be off" in result.notes[0]
+    assert counts["conditional lines"] > 0.7 * counts["lines"]
+    assert counts["conditional wrong"] + counts["conditional lines wrong"] == 0
+
+
 def test_the_substation_may_be_any_column_and_count_either_way(feeder, feeder_result):
     order = np.roll(np.arange(feeder.x.shape[1]), 3)
     current = feeder.y * np.where(feeder.observed == 0, -1, 1)

@@ -46,6 +46,7 @@ def identify(
     Args:
         measurements: A CSV, Parquet or xlsx file, or a data frame; or, with `y`, an array x of (rows, nodes).
             Complex arrays are a grid's voltages and injected currents.
+        y: The outputs, shaped (rows, nodes), if `measurements` is an array.
         out: A folder to save the result in.
         method: One of `METHODS`. With `auto`, the data choose.
         symmetric: A is symmetric. Unless stated, only a grid's matrix is taken to be.

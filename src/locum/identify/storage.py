@@ -75,6 +75,8 @@ def _write_arrays(result: Identification, path: Path) -> None:
 def load(folder: PathLike) -> Identification:
     """Read the result that `locum identify` or `Identification.save` wrote to `folder`. No code in it is run."""
     folder = Path(folder).expanduser()
+    if "method" not in read_record(folder / RECORD, KIND, FORMAT):
+        raise LocumError(f"The identification in {folder} was interrupted. Run the same command again.")
     record = read_record(folder / RECORD, KIND, FORMAT, (*_PLAIN, "conventions", "notes", "findings"))
     try:
         with np.load(folder / ARRAYS, allow_pickle=False) as stored:

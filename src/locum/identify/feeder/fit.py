@@ -6,6 +6,7 @@ from numpy import ndarray
 from locum.errors import LocumError, listed
 from locum.identify.estimate import CONDITIONAL, LINE_TOLERANCE, TOLERANCE, Estimate, Finding, Wiring
 from locum.identify.feeder import meshed
+from locum.identify.feeder.gains import USUAL_ERROR, GainFit
 from locum.identify.feeder.lines import Lines
 from locum.identify.feeder.means import corrected_voltages
 from locum.identify.feeder.radial import radial_lines
@@ -16,6 +17,8 @@ from locum.identify.measurements import Measurements
 
 MOST_EXCESS = 2.5  # a larger misfit means that the model, or its assumptions, are wrong
 LOOP = 4.5  # standard errors
+SUSPECT_EXCESS = 1.45
+FEWEST_CALIBRATED, MOST_CALIBRATED = 8, 500  # buses; with fewer, the gains could explain anything
 
 
 def fit_feeder(measurements: Measurements, knowledge: Knowledge, substation: int, radial: bool | None) -> Estimate:
@@ -35,13 +38,14 @@ def fit_feeder(measurements: Measurements, knowledge: Knowledge, substation: int
             f"there are {len(names):,}. Identify one part of the feeder at a time."
         )
     response = measure_response(measurements, substation)
-    lines = tree = radial_lines(search_tree(response), response, substation)
+    tree, response, notes = _best_tree(response, substation)
+    lines = tree
     loop = meshed.loop_score(lines, response) if small else 0.0
     linked = lines.admittance(len(names)) != 0 if small else known
     disobeys = (known & ~linked).any() or (forbidden & linked).any()
     if disobeys and radial:
         raise LocumError("The best tree contradicts the known or forbidden lines. Use the method latent-mesh.")
-    notes = [f"The best tree leaves {lines.excess:.3g} times the misfit that noise alone would."]
+    notes.append(f"The best tree leaves {lines.excess:.3g} times the misfit that noise alone would.")
     if response.current[substation] == -measurements.means[1][own == substation][0]:
         notes.append("The substation's meter counts its supply with the loads' sign, so it was turned round.")
     if radial is False or (radial is None and small and (disobeys or loop > LOOP or lines.excess > MOST_EXCESS)):
@@ -77,6 +81,21 @@ def fit_feeder(measurements: Measurements, knowledge: Knowledge, substation: int
     std_error = lines.given.of_admittance(admittance, response.buses)
     findings = ([doubt] if doubt else []) + _findings(names, wiring, response)
     return Estimate(admittance[own], std_error[own], trust[own], findings, notes, wiring=wiring)
+
+
+def _best_tree(response: Response, substation: int) -> tuple[Lines, Response, list[str]]:
+    """If errors in the meters' gains explain much of a tree's misfit, it is found again without them."""
+    tree = radial_lines(search_tree(response), response, substation)
+    if tree.excess < SUSPECT_EXCESS or not FEWEST_CALIBRATED <= len(response.buses) <= MOST_CALIBRATED:
+        return tree, response, []
+    corrected = GainFit(tree, response).corrected
+    better = radial_lines(search_tree(corrected), corrected, substation)
+    gains = GainFit(better, response)
+    better = radial_lines(search_tree(gains.corrected), gains.corrected, substation)
+    if better.excess > min(0.87 * tree.excess, MOST_EXCESS) or gains.size > 2 * USUAL_ERROR:
+        return tree, response, []
+    note = f"The meters' gains seem to be off by about {gains.size:.2%}, which is allowed for."
+    return GainFit(better, response).allowed_for(better), gains.corrected, [note]
 
 
 def _pairs(flags: ndarray, own: ndarray) -> ndarray:

@@ -7,11 +7,13 @@ from locum.identify.feeder.response import Response
 from locum.identify.feeder.tree import Tree
 from locum.identify.feeder.tree_fit import WINDOW, Scorer, TreeFit
 
+FEW_METERS, MOST_METERS = 150, 1500  # for a thorough search, and for any regrafts at all
+
 
 def search_tree(response: Response) -> TreeFit:
     """A poor fit may be a local optimum, so it earns other starts."""
     scorer, fits = Scorer(response), []
-    for caution in (3, 1, 10) if len(response.buses) <= 150 else (3,):
+    for caution in (3, 1, 10) if len(response.buses) <= FEW_METERS else (3,):
         fits.append(_climbed(TreeFit(scorer, _joined_by_shared_path(response, scorer.along, caution))))
         if fits[-1].cost < 2 * response.entries + 20:
             break
@@ -20,13 +22,17 @@ def search_tree(response: Response) -> TreeFit:
 
 def _climbed(fit: TreeFit) -> TreeFit:
     meters = fit.tree.meters
-    # Each sweep costs the cube of the size, so a large feeder gets few, and the largest none.
-    sweeps, reaches = (80, [2, 5, 16]) if meters <= 150 else (min(3_000_000 // meters**2, 40), [3])
-    stage = 0
+    small = meters <= FEW_METERS
+    # Each sweep costs the cube of the size, so a large feeder gets fewer, and only while they pay.
+    sweeps, reaches = (80, [2, 5, 16]) if small else (min(30_000_000 // meters**2, 60) * (meters <= MOST_METERS), [3])
+    stage, costs = 0, [fit.cost]
     for _ in range(sweeps):
         if (better := _improved(fit, reaches[stage])) is not None:
             fit, stage = better, 0
         elif (stage := stage + 1) == len(reaches):
+            break
+        costs.append(fit.cost)
+        if not small and len(costs) > 3 and costs[-1] > 0.995 * costs[-4]:
             break
     return fit
 

@@ -4,7 +4,7 @@ import numpy as np
 
 from locum.grid.network import Buses, BusLabels, Generators, Layout, Lines, Loads, Network
 from locum.grid.readers.names import unique_names
-from locum.identify.algebra import kron_reduced, laplacian
+from locum.identify.algebra import laplacian
 from locum.identify.estimate import Wiring
 
 VOLTAGE_BAND = (0.9, 1.1)  # pu
@@ -20,9 +20,10 @@ def feeder_network(
     """
     names, count, source = wiring.bus_names(metered), len(metered), wiring.substation
     buses, voltage = len(names), wiring.voltage
-    admittance = kron_reduced(laplacian(buses, wiring.ends, 1 / wiring.impedance), np.arange(count))
+    admittance = laplacian(buses, wiring.ends, 1 / wiring.impedance)
+    start = np.r_[voltage, -np.linalg.solve(admittance[count:, count:], admittance[count:, :count] @ voltage)]
     own = -voltage * wiring.current.conj()
-    unmetered = -voltage * (admittance @ voltage).conj() - own
+    unmetered = -voltage * (admittance[:count] @ start).conj() - own
 
     # Readings that are not in per unit are put on a base near their own size.
     per_unit = per_unit and 0.5 < abs(voltage[source]) < 1.5
@@ -71,7 +72,6 @@ def feeder_network(
         min_q_mvar=-infinite,
         max_q_mvar=infinite,
     )
-    start = np.r_[voltage, np.full(buses - count, voltage.mean())]
     bus_table = Buses(
         kv=np.full(buses, kv),
         in_service=np.ones(buses, bool),

@@ -45,10 +45,14 @@ def run_study(
     """Writes `results.csv` and `report.html`, and returns every run in the folder. A rerun makes only what is missing.
 
     Args:
+        out: A new or empty folder, or one that holds this study.
+        systems: Such as `damper` and `grid-load`; the paper's and the load-driven feeder by default.
+        methods: `auto`, the ATN variants and the baselines; all by default.
         sweeps: Any of `snr_db`, `observability` and `rows`; all by default.
         folds: How many of the five to run. Each draws its own meters and parameters.
         loads: Hourly load profiles, a column for each zone. Drawn by default.
         graph: The edges of the large network. Drawn by default.
+        seed: For the systems and the neural methods.
     """
     systems, methods = _chosen("system", systems, SYSTEMS, STUDIED), _chosen("method", methods, COMPARED, COMPARED)
     sweeps = _chosen("sweep", sweeps, SWEEPS, SWEEPS)
