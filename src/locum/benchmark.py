@@ -182,6 +182,15 @@ def built_in_benchmarks() -> dict[str, Path]:
     return {path.stem: path for use_case in _use_cases() for path in sorted(use_case.benchmarks.glob("*.toml"))}
 
 
+def _built_in(name: str) -> Path:
+    """Later use cases are not loaded."""
+    for use_case in _use_cases():
+        for path in use_case.benchmarks.glob("*.toml"):
+            if path.stem == name.lower():
+                return path
+    raise unknown("benchmark", name, built_in_benchmarks(), ", or give a TOML or .ini file")
+
+
 def translate(source: PathLike, folders: Iterable[Path] = ()) -> tuple[Path, Translation] | None:
     """`FILE` or `FILE:SECTION`, if some use case reads such files. What it does not honour is logged."""
     found = re.fullmatch(r"(.+?(\.\w+))(?::([^/\\]*))?", os.fspath(source))
@@ -254,10 +263,7 @@ def _with_ancestors(source: PathLike, folder: Path, depth: int = 0) -> list[tupl
     if not path.is_file():
         if path.suffix.lower() == ".toml":
             raise LocumError(f"There is no benchmark file {path}. Check the path.")
-        built_in = built_in_benchmarks()
-        if str(source).lower() not in built_in:
-            raise unknown("benchmark", str(source), built_in, ", or give a TOML or .ini file")
-        path = built_in[str(source).lower()]
+        path = _built_in(str(source))
     table = read_toml(path)
     if "extends" not in table:
         return [(path, table)]

@@ -24,6 +24,15 @@ def _share(amount: ndarray, weights: ndarray) -> ndarray:
     return (amount / weights.sum(axis=1).clip(1e-9))[:, None]
 
 
+def following(network: Network, load_p: ndarray) -> ndarray:
+    """`prod_p` for these rows of loads. The generators that regulate share the change, and the others stay."""
+    generators, loads = network.generators, network.loads
+    follows = generators.running & generators.regulates
+    before = np.tile(generators.p_mw * follows, (len(load_p), 1))
+    total = before.sum(axis=1) + (load_p - loads.p_mw) @ loads.connected.astype(float)
+    return np.where(follows, redispatch(before, total, np.maximum(generators.max_p_mw, before)), generators.p_mw)
+
+
 def with_set_points(network: Network, values: dict[str, ndarray]) -> Network:
     own = {
         name: np.asarray(values.get(name, base), float)

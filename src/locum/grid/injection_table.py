@@ -8,6 +8,7 @@ from numpy import ndarray
 
 from locum.errors import LocumError, unknown
 from locum.folders import PathLike
+from locum.grid.dispatch import following
 from locum.grid.injection_headers import UNITS, Headers, Meaning, Target
 from locum.grid.network import Network
 from locum.grid.readers.names import simplified
@@ -23,7 +24,10 @@ _TOTAL = re.compile(r"(grand |sub)?(total|sum|mean|average)s?( load| generation)
 
 
 class InjectionTable:
-    """A file or a data frame. An element without a column keeps its base value."""
+    """A file or a data frame. An element without a column keeps its base value.
+
+    But if the table has loads and no generation, that follows them: a lone slack could not take up a season's change.
+    """
 
     def __init__(self, source: PathLike | Any, network: Network) -> None:
         self._network, self._base, self._headers = network, network.base_inputs(), Headers(network)
@@ -53,13 +57,19 @@ class InjectionTable:
             if (own := [column for quantity, column in columns if quantity == name])
         }
 
+    @property
+    def generation_follows(self) -> bool:
+        generators = self._network.generators
+        can_follow = generators.running & generators.regulates & ~generators.is_slack & (generators.p_mw > 0)
+        return "load_p" in self._given and "prod_p" not in self._given and bool(can_follow.any())
+
     def inputs(self, steps: ndarray) -> dict[str, ndarray]:
         """For `Grid.solve`."""
         inputs = {}
         for name, (columns, values) in self._given.items():
             inputs[name] = np.tile(self._base[name], (len(steps), 1))
             inputs[name][:, columns] = values[steps]
-        return inputs
+        return inputs | ({"prod_p": following(self._network, inputs["load_p"])} if self.generation_follows else {})
 
     def _knows(self, header: str) -> bool:
         return bool(self._headers.meaning(header).targets or _ELEMENT.fullmatch(simplified(header)))

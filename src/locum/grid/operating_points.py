@@ -17,12 +17,7 @@ from locum.grid.time_steps import share_steps
 
 
 def as_series(table: InjectionTable, network: Network) -> Series:
-    """Where the table gives no generation, that follows its loads."""
     base, values = network.base_inputs(), table.inputs(np.arange(len(table.labels)))
-    if "prod_p" not in values and "load_p" in values:
-        before = np.tile(base["prod_p"] * network.generators.running, (len(table.labels), 1))
-        total = before.sum(axis=1) + (values["load_p"] - base["load_p"]) @ network.loads.connected
-        values["prod_p"] = redispatch(before, total, np.maximum(network.generators.max_p_mw, before))
     rows = len(table.labels)
     whole = {
         name: np.broadcast_to(values.get(name, base[name]).astype(np.float32), (rows, len(base[name])))

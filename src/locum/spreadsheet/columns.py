@@ -26,7 +26,10 @@ def decimal_mark(block: Any, prefers_comma: bool) -> str | None:
 
 def typed(cells: Any, mark: str | None) -> ndarray:
     """Floats, whole numbers, or text where any cell is no number."""
-    values = None if mark == "," else _cast(cells)
+    if mark != ",":
+        values = _cast(cells)
+    else:  # a point would be a thousands mark, which takes the slow way
+        values = _cast(pc.replace_substring(pc.replace_substring(cells, ".", "?"), ",", "."))
     if values is None and (values := _spelled_numbers(_bare(cells), mark)) is None:
         return as_text(cells)
     if len(values) and values[0].is_integer() and (values == values.round()).all() and abs(values).max() < 2**53:

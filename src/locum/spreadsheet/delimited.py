@@ -18,7 +18,7 @@ from locum.spreadsheet.rows import HEAD_ROWS, Recogniser, Row, Sheet, as_block, 
 
 SEPARATORS = "\t;|,"
 ONE_COLUMN = "\x1f"  # a separator that no text holds
-HEAD_CHARACTERS, MOST_LIST_CHARACTERS = 1 << 22, 1 << 26
+HEAD_CHARACTERS, MOST_LIST_CHARACTERS = 1 << 19, 1 << 26
 
 
 def sheet_of(path: Path, known: Recogniser | None, block_characters: int) -> Sheet:

@@ -12,6 +12,7 @@ from locum.spreadsheet.cells import FORMULA, is_number
 Recogniser = Callable[[str], object]
 Row = tuple[int, list[str]]  # its line number, and its cells
 HEAD_ROWS = 200  # the header must be among them
+LONGEST_NAME = 300  # a longer cell is a whole row, cut at the wrong separator
 
 
 class Sheet(NamedTuple):
@@ -33,7 +34,9 @@ def column_name(cell: str) -> str:
 def count_known(cells: list[str], known: Recogniser | None) -> int:
     if known is None:
         return 0
-    return sum(bool(known(column_name(cell))) for cell in cells if cell and not is_number(cell))
+    return sum(
+        bool(known(column_name(cell))) for cell in cells if 0 < len(cell) <= LONGEST_NAME and not is_number(cell)
+    )
 
 
 def header_position(rows: list[Row], known: Recogniser | None) -> int:

@@ -102,3 +102,12 @@ def test_the_command_loads_neither_pandas_nor_matplotlib(tmp_path):
     errors = subprocess.run(command, capture_output=True, text=True, check=True).stderr
     loaded = {line.split()[-1] for line in errors.splitlines()}
     assert "numba" in loaded and not loaded & {"pandas", "pyarrow", "matplotlib"}
+
+
+def test_generation_follows_a_table_of_loads_unless_the_table_sets_some(grids):
+    grid = grids("case118")
+    loads = pd.DataFrame([0.7 * grid.base["load_p"]], columns=grid.load_names)
+    following, fixed = (locum.grid.screen(grid, injections=table) for table in (loads, loads.assign(gen_10=450)))
+
+    assert 300 < following.cases["slack_mw"][0] < 400 and "share the change" in following.caveat
+    assert fixed.cases["slack_mw"][0] < -500 and not fixed.caveat

@@ -22,6 +22,7 @@ from locum.workers import Cluster, working
 
 BATCH_NUMBERS, MOST_CASES = 2**23, 10**11
 CARD_ROWS, CARD_NUMBERS = 2**14, 2**26  # a card needs many rows at once to be busy
+FOLLOWING = "The table sets no generation, so the generators share the change in load, by their output."
 PLAUSIBLE_LOSSES = 0.05  # of the load: a file whose generation is further from it holds no dispatch
 
 
@@ -70,6 +71,7 @@ def screen(
     if most < 1:
         raise LocumError(f"A study must keep at least one case, not {most}. Raise --most.")
     if table:
+        caveat = f"{caveat} {FOLLOWING}".strip() if table.generation_follows else caveat
         first = grid.solve(table.inputs(np.zeros(1, int)), **options)
     elif not first.converged[0]:
         raise LocumError(

@@ -25,7 +25,7 @@ class Study:
     settings: dict[str, Any]  # dc, reactive_limits and distributed_slack
     counts: dict[str, int]  # of the cases: all, diverged, islanded, overloaded and so on
     columns: dict[str, Table]  # each table as plain arrays, which spares the command line from loading pandas
-    caveat: str = ""  # how the grid had to be changed before it could be solved
+    caveat: str = ""  # how the generators were set, if not by the file or the table
 
     def __repr__(self) -> str:
         return f"<Study of {self.grid.name}: {summary(self).found}>"
