@@ -2,6 +2,7 @@
 
 import atexit
 import gc
+import signal
 import sys
 from importlib import import_module
 from pkgutil import iter_modules
@@ -37,6 +38,7 @@ def main() -> None:
     # Libraries leave some 400,000 objects that live as long as we do, and scanning them took a quarter of a short run.
     gc.set_threshold(*gc.get_threshold()[:2], 1000)
     atexit.register(gc.freeze)
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))  # tidy up, as after Ctrl-C
     try:
         app()
     except LocumError as error:

@@ -30,6 +30,8 @@ def test_reducing_batch_by_batch_finds_what_holding_every_flow_would(grids, monk
         grid.line_names[line],
         " + ".join(grid.line_names[list(cases[row])]),
     ]
+    alone = locum.grid.screen(grid, n_1=True, n_2=True, threads=1)
+    assert alone.violations.equals(study.violations) and alone.lines.equals(study.lines)
     assert few.cases.equals(study.cases.head(7)) and few.violations.head(7).equals(study.violations.head(7))
 
 

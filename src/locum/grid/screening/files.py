@@ -12,7 +12,7 @@ from locum.grid.screening.words import excerpts, summary
 from locum.report.page import check_page_replaceable, render
 from locum.spreadsheet import write_csv
 
-KIND, FORMAT, RECORD, PAGE = "study", 1, "study.json", "report.html"
+KIND, FORMAT, RECORD, PAGE = "contingency study", 1, "study.json", "report.html"
 TEMPLATES = Path(__file__).with_name("templates")
 
 

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from locum.cores import available_cores
 from locum.errors import LocumError
 from locum.grid import read
 from locum.grid.dispatch import balanced, imbalance_mw
@@ -21,6 +22,7 @@ from locum.progress import progress
 from locum.workers import Cluster, working
 
 BATCH_NUMBERS, MOST_CASES = 2**23, 10**11
+MOST_AT_ONCE = 4  # batches: one is reduced on a single thread while others are solved, but each takes memory
 CARD_ROWS, CARD_NUMBERS = 2**14, 2**26  # a card needs many rows at once to be busy
 FOLLOWING = "The table sets no generation, so the generators share the change in load, by their output."
 PLAUSIBLE_LOSSES = 0.05  # of the load: a file whose generation is further from it holds no dispatch
@@ -95,8 +97,11 @@ def screen(
         steps = np.arange(rows[0] // cases.count, rows[-1] // cases.count + 1)
         return Batch(rows, table.inputs(steps) if table else {}, [watch.known for watch in watches], worst.bar)
 
-    screener = Screener(grid, cases, watches, most, options | {"threads": threads if cluster is None else threads or 1})
-    with working(screener, cluster) as solve, progress(f"Solving {grid.name}", total) as advance:
+    cores = threads or (available_cores() if cluster is None else 1)
+    is_long = cluster is None and str(device) == "cpu" and total >= 2 * MOST_AT_ONCE * size
+    at_once = min(cores, MOST_AT_ONCE) if is_long else 1
+    screener = Screener(grid, cases, watches, most, options | {"threads": -(-cores // at_once)})
+    with working(screener, cluster, threads=at_once) as solve, progress(f"Solving {grid.name}", total) as advance:
         for found in solve(map(batch, range(0, total, size))):
             for watch, sighting in zip(watches, found.sightings, strict=True):
                 watch.add(sighting)
