@@ -3,7 +3,7 @@ BENCHMARK ?= grid14-remedial
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 
-.PHONY: run test lint test-lowest
+.PHONY: run test lint docs test-lowest
 
 run: .venv/.for-use
 	$(BIN)/locum run $(BENCHMARK)
@@ -16,6 +16,9 @@ lint: .venv/.for-development
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+docs: .venv/.for-development
+	$(BIN)/python docs/reference.py
 
 test-lowest: .venv-lowest/lowest.txt
 	.venv-lowest/bin/pytest -q

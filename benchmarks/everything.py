@@ -2,7 +2,7 @@
 
     python benchmarks/everything.py [JOB ...] [--inputs DIR] [--sizes 2] [--cpu]
 
-Each run is a process of its own. A command's time includes start-up, and a function's is that of the call with its imports.
+Each run is a process of its own. A command's time includes start-up; a function's is the call's, with its imports.
 The small input is run once beforehand, so that kernels are compiled. Needs Linux or macOS, and the `dev` extra.
 """
 
@@ -61,6 +61,7 @@ JOBS = {
     "solve-n-1": Job("buses", (57, 500, 6_470), "locum solve {grid} --n-1 --out {out}", power=2),
     "solve-steps": Job("steps", FEW_ROWS, "locum solve case57 --injections {injections} --out {out}"),
     "benchmark": Job("buses", BUSES, "locum benchmark {grid} --out {out}.toml"),
+    "store": Job("buses", BUSES, "locum store {grid} --out {out}.npz"),
     "show-tyre": Job("rows", (2, 6, 60), "locum show-tyre --data {small_tyre_dataset} --rows {size} --out {out}.gif"),
     "identify": Job("rows", READINGS, "locum identify {network_meters} --out {out}"),
     "identify-feeder": Job("rows", READINGS, "locum identify {feeder_meters} --out {out}"),

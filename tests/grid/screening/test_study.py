@@ -102,7 +102,7 @@ def test_a_study_that_is_interrupted_while_saving_leaves_the_earlier_one(grids, 
 def test_the_command_loads_neither_pandas_nor_matplotlib(tmp_path):
     command = [sys.executable, "-X", "importtime", "-m", "locum", "solve", "case30", "--n-1", "--out", tmp_path]
     errors = subprocess.run(command, capture_output=True, text=True, check=True).stderr
-    loaded = {line.split()[-1] for line in errors.splitlines()}
+    loaded = {line.rpartition(" ")[2] for line in errors.splitlines()}
     assert "numba" in loaded and not loaded & {"pandas", "pyarrow", "matplotlib"}
 
 
