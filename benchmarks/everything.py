@@ -65,7 +65,7 @@ JOBS = {
     "show-tyre": Job("rows", (2, 6, 60), "locum show-tyre --data {small_tyre_dataset} --rows {size} --out {out}.gif"),
     "identify": Job("rows", READINGS, "locum identify {network_meters} --out {out}"),
     "identify-feeder": Job("rows", READINGS, "locum identify {feeder_meters} --out {out}"),
-    "what-if": Job("", (1,), "locum what-if {feeder} --scale 1.2"),
+    "what-if": Job("", (1,), "locum what-if {feeder} --generation 5=0.1"),
     "identify-study": Job(
         "folds", (1, 5), "locum identify-study --systems net --methods auto --sweeps none --folds {size} --out {out}"
     ),
