@@ -23,7 +23,8 @@ def rows_of(path: Path, known: Recogniser | None, sheet: str | None = None, text
     sheets = {}
     for name in book.sheet_names if sheet is None else [sheet]:
         cells = book.get_sheet_by_name(name, load_merged_cells=False).to_python(skip_empty_area=False)
-        if rows := filled((number, [_spelled(cell, text) for cell in row]) for number, row in enumerate(cells, 1)):
+        numbered = ((number, row) for number, row in enumerate(cells, 1) if row.count("") < len(row))
+        if rows := filled((number, [_spelled(cell, text) for cell in row]) for number, row in numbered):
             sheets[name] = rows
     sheets = {
         name: rows for name, rows in sheets.items() if any(count_known(cells, known) for _, cells in rows[:HEAD_ROWS])

@@ -172,16 +172,10 @@ class GraphNetwork(Neural):
                 f"gnn needs the inputs {listed(INPUTS, 6)}, and an output at the lines' ends, such as a_or. "
                 "Add them to the benchmark."
             )
-        self._lines = len(task.system.origin)
-        batch_size = int(np.clip(LINES_A_STEP // self._lines, 8, GraphSettings.model_fields["batch_size"].default))
+        lines = len(task.system.origin)
+        batch_size = int(np.clip(LINES_A_STEP // lines, 8, GraphSettings.model_fields["batch_size"].default))
         super().__init__(replace(task, outputs=outputs), **{"batch_size": batch_size, **settings})
-
-    def predict(self, inputs: Fields) -> Fields:
-        step, predict = max(32, LINES_AT_ONCE // self._lines), super().predict
-        if (rows := count_rows(inputs)) <= step:
-            return predict(inputs)
-        parts = [predict(take(inputs, slice(first, first + step))) for first in range(0, rows, step)]
-        return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+        self._rows_at_once = min(self._rows_at_once, max(32, LINES_AT_ONCE // lines))
 
     def measure(self, inputs: Fields, targets: Fields) -> dict[str, ndarray]:
         """Outputs are scaled but not shifted, so that an open line's zero stays zero."""

@@ -13,13 +13,11 @@ from locum.errors import LocumError
 from locum.grid.network import Layout
 from locum.grid.variables import INPUTS
 
-NODE_FEATURES = ("p", "q", "v", "generators")  # net MW and MVAr put in, the voltage held in kV or 0, and a count
-
 
 class Graphs(NamedTuple):
     """Busbar b of substation s is node s + substations × (b - 1), so that all rows have one shape."""
 
-    nodes: ndarray  # (rows, 2 × substations, NODE_FEATURES)
+    nodes: ndarray  # (rows, 2 × substations, 4): net MW and MVAr, the voltage held in kV or 0, and the generators
     ends: ndarray  # (rows, 2, lines): the nodes at each line's origin and extremity
     closed: ndarray  # (rows, lines)
     generators: ndarray  # (rows, generators): their nodes
