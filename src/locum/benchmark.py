@@ -7,7 +7,6 @@ from collections.abc import Iterable, Mapping
 from functools import cache
 from importlib.metadata import entry_points
 from pathlib import Path
-from textwrap import shorten
 from typing import Any, Generic, Literal, Self, TypeVar
 
 from pydantic import (
@@ -155,9 +154,13 @@ class Benchmark(Settings, Generic[System, Sampling]):
 
 
 def _brief(settings: Any) -> str:
-    """Those that are not defaults, with long lists cut short."""
+    """Those that are not defaults, with long lists and tables counted."""
+
+    def shown(value: object) -> object:
+        return f"{len(value)} entries" if isinstance(value, list | dict) and len(str(value)) > 50 else value
+
     changed = settings.model_dump(mode="json", exclude_defaults=True).items()
-    return "; ".join(f"{key} = {shorten(str(value), 70, placeholder=' …')}" for key, value in changed)
+    return "; ".join(f"{key} = {shown(value)}" for key, value in changed)
 
 
 def _check_among(kind: str, names: Iterable[str], known: Iterable[str]) -> None:
