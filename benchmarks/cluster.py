@@ -1,6 +1,6 @@
 """A real Dask scheduler and workers, on loopback: python benchmarks/cluster.py [JOB ...]
 
-A job is grid14-remedial, grid118-competition, tyre-rolling-hard, screen, kill or parts. Each worker has one thread
+A job is grid14-remedial, grid118-competition, screen, kill or parts. Each worker has one thread
 and one core. A time is the best of three whole Python calls, with the checks and each worker's preparation,
 after a small run has loaded the solver. Files go under TMPDIR, which needs 3 GB.
 """
@@ -29,7 +29,7 @@ from locum.data.writing import begin
 from locum.folders import permit_in, writing_under
 
 LOOPBACK = "--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"
-ROWS = {"grid14-remedial": 1_200_000, "grid118-competition": 140_000, "tyre-rolling-hard": 600}
+ROWS = {"grid14-remedial": 1_200_000, "grid118-competition": 140_000}
 BILLION, WORKERS, REPEATS = 10**9, 100, 3
 
 
@@ -151,7 +151,7 @@ def parts(folder: Path) -> None:
         os.fsync(probe.fileno())
     print(f"Writing and flushing one file of 1 GB: {1 / (time.perf_counter() - start):.2f} GB/s")
     print("| Benchmark | Rows a part | MB | Simulate, ms | Write, ms | A billion rows, TB | On 100 workers, s | GB/s |")
-    for name in list(ROWS)[:2]:
+    for name in ROWS:
         plan, out = locum.load_benchmark(name), folder / name
         out.mkdir()
         maker = PartMaker(plan, out, 0, "cpu")

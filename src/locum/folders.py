@@ -117,12 +117,19 @@ def check_replaceable(path: Path, kind: str) -> None:
         raise LocumError(f"{path} exists and is not a {kind} of locum's. Nothing was written. Give another name.")
 
 
+def as_json(value: Any) -> Any:
+    """For `json.dumps`: numpy's numbers stay numbers, and anything else that JSON lacks becomes text."""
+    return value.tolist() if hasattr(value, "tolist") else str(value)
+
+
 def write_record(path: Path, kind: str, version: int, content: Mapping[str, Any]) -> None:
     """Strict JSON that says what it is."""
     check_replaceable(path, kind)
     record = {"locum": kind, "format": version, **content}
-    text = json.dumps(record, allow_nan=False, separators=(",", ":"))
-    write_text(path, (json.dumps(record, indent=1) if len(text) < READABLE_CHARACTERS else text) + "\n")
+    text = json.dumps(record, default=as_json, allow_nan=False, separators=(",", ":"))
+    write_text(
+        path, (json.dumps(record, default=as_json, indent=1) if len(text) < READABLE_CHARACTERS else text) + "\n"
+    )
 
 
 def read_record(path: Path, kind: str, version: int, keys: tuple[str, ...] = ()) -> dict[str, Any]:

@@ -76,3 +76,23 @@ def test_other_rows_never_replace_a_dataset(tmp_path):
     assert locum.from_arrays(tmp_path, (X, Y)).id == locum.from_arrays(tmp_path, (X, Y)).id
     with pytest.raises(LocumError, match="Nothing was written"):
         locum.from_arrays(tmp_path, (X + 1, Y))
+
+
+def test_tables_are_read_as_people_hold_them(tmp_path):
+    x = np.random.default_rng(0).random((20, 2))
+    frame = pd.DataFrame({"speed [m/s]": x[:, 0], " x.1 ": x[:, 1].astype(object), "shape": list(x)})
+    data = locum.from_arrays(tmp_path / "frame", (frame, pd.DataFrame(x)))
+
+    assert {name: (own.shape, own.unit) for name, own in data.variables.items()} == {
+        "speed": ((), "m/s"),
+        "x.1": ((), ""),
+        "shape": ((2,), ""),
+        "y": ((2,), ""),
+    }
+    assert np.array_equal(data["test"]["shape"], x[-2:]) and np.array_equal(data["test"]["x.1"], x[-2:, 1])
+    with pytest.raises(LocumError, match="masked"):
+        locum.from_arrays(tmp_path / "masked", (np.ma.masked_greater(x, 0.9), x))
+    with pytest.raises(LocumError, match="km/h"):
+        locum.from_arrays(
+            tmp_path / "units", (frame, x), test=(frame.rename(columns={"speed [m/s]": "speed [km/h]"}), x)
+        )

@@ -7,6 +7,7 @@ import pytest
 import locum
 from locum import LocumError
 from locum.experiments import tuning
+from locum.experiments.space import Span, search_space
 
 pytest.importorskip("optuna")
 
@@ -98,3 +99,25 @@ def test_a_search_whose_journal_was_torn_ends_as_before(remedial, tmp_path):
     journal.write_bytes(journal.read_bytes()[:-20])
 
     assert locum.tune(Scaled, remedial, tmp_path, trials=4, search={"factor": "0.1..4"}).trials.equals(whole.trials)
+
+
+@pytest.mark.parametrize(
+    ("typed", "meant"),
+    [
+        (" 1e-3 .. .5", Span(0.001, 0.5)),
+        ("[relu, silu]", ["relu", "silu"]),
+        ("relu,silu", ["relu", "silu"]),
+        ("[true, False, None, .01]", [True, False, None, 0.01]),
+        (range(1, 3), [1, 2]),
+        (np.array([1, 2]), [1, 2]),
+        ((1, 2), Span(1, 2)),
+        (("a", "b"), ["a", "b"]),
+        *((ambiguous, None) for ambiguous in ("0,5", "0...5", "0,001..0,01", "[1..5]", "relu", range(10**9))),
+    ],
+)
+def test_a_search_is_read_as_it_was_meant_or_refused(typed, meant):
+    if meant is None:
+        with pytest.raises(LocumError, match="Cannot search factor"):
+            search_space(Scaled, {"factor": typed}, {})
+    else:
+        assert repr(search_space(Scaled, {"factor": typed}, {})["factor"]) == repr(meant)

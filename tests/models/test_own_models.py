@@ -194,3 +194,18 @@ def test_a_run_names_saves_and_checks_models_of_your_own(tmp_path):
     errors = {name: card["splits"]["train"]["accuracy"]["a_or"]["mse"] for name, card in run.scorecards.items()}
     assert list(errors) == list(models) and errors["loose"] < errors["tight"] and "tight" in repr(run)
     assert locum.load_model(tmp_path / "run/models/net", tmp_path / "run").settings == {"epochs": 1}
+
+
+def test_numpy_numbers_and_objects_reach_a_model_as_such(datasets, tmp_path):
+    class Model:
+        def __init__(self, task, **settings):
+            self.settings = settings
+
+        def predict(self, inputs):
+            raise NotImplementedError
+
+    data = datasets("grid14-risk")
+    assert locum.train(Model, data, settings={"k": np.int64(3), "f": abs}).model.settings == {"k": 3, "f": abs}
+    assert locum.load_model(locum.train("mean", data, tmp_path, seed=np.int64(2)) and tmp_path, data).seed == 2
+    with pytest.raises(LocumError, match="f is an object"):
+        locum.train(Model, data, tmp_path / "other", settings={"f": abs})

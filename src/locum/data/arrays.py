@@ -57,7 +57,8 @@ class ArrayFile:
                     return
                 archive = stack.enter_context(zipfile.ZipFile(self.path))
                 names = archive.namelist()
-                member = names[0] if len(names) == 1 else "data.npy"
+                own = f"{self.path.stem}.npy"
+                member = names[0] if len(names) == 1 else own if own in names else "data.npy"
                 yield stack.enter_context(archive.open(member)), archive.getinfo(member).file_size
         except _DAMAGE as error:
             raise LocumError(f"{self.path} is missing or damaged ({error}). {self._remedy}") from error

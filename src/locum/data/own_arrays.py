@@ -23,6 +23,7 @@ from locum.settings import Settings, merged
 
 GREAT, ACCEPTABLE = 0.02, 0.1  # RMSE, as a share of what the training mean would get
 FLOOR = 1e-3  # under the relative errors, as a share of the smallest such RMSE
+_NAME = re.compile(r"\w([\w ()%.-]{0,98}[\w()%-])?")
 Pair = tuple[Any, Any]  # inputs and outputs: each an array, a dict of arrays or a data frame
 
 
@@ -62,11 +63,16 @@ def from_arrays(
     """
     given = {"train": train, "val": val, "test": test, "ood": ood}
     pairs = {split: _named(pair, split) for split, pair in given.items() if pair is not None}
-    inputs, outputs = map(list, pairs["train"])
+    inputs, outputs = ([_name_and_unit(heading)[0] for heading in own] for own in pairs["train"])
     _check_names([*inputs, *outputs], units or {})
-    splits = {split: {**x, **y} for split, (x, y) in pairs.items()}
+    units = dict(_name_and_unit(heading) for own in pairs["train"] for heading in own) | dict(units or {})
+    splits = {
+        split: {_name_and_unit(heading)[0]: values for own in pair for heading, values in own.items()}
+        for split, pair in pairs.items()
+    }
+    _check_headings(pairs)
     variables = {
-        name: Variable(values.shape[1:], _stored_as(name, splits, name in outputs), (units or {}).get(name, ""))
+        name: Variable(values.shape[1:], _stored_as(name, splits, name in outputs), units[name])
         for name, values in splits["train"].items()
     }
     digest = hashlib.sha256()
@@ -110,35 +116,58 @@ def _named(pair: Pair, split: str) -> tuple[Fields, Fields]:
 
 
 def _fields(given: Any, default_name: str, split: str) -> Fields:
-    named = given if isinstance(given, Mapping) or hasattr(given, "columns") else {default_name: given}
-    fields = {}
-    for name in getattr(named, "columns", named):
-        try:
-            values = np.asarray(named[name])
-        except (ValueError, TypeError, RuntimeError) as error:
-            raise LocumError(f"{name!r} of `{split}` is no array ({error}). Give every row one shape.") from error
-        if values.dtype.kind not in "biuf" or not values.ndim or not values.size:
-            raise LocumError(
-                f"{name!r} of `{split}` holds {values.dtype} of shape {values.shape}. Give rows of real numbers."
-            )
-        fields[str(name)] = values
-    if not fields:
+    """A data frame whose columns are only numbered is one array."""
+    names = getattr(given, "columns", getattr(getattr(given, "dtype", None), "names", None))
+    if isinstance(given, Mapping):
+        names = list(given)
+    elif names is None or list(names) == list(range(len(names))):
+        given, names = {default_name: given}, [default_name]
+    if not len(names):
         raise LocumError(f"`{split}` has no variable. Give at least one input and one output.")
-    return fields
+    if len({str(name) for name in names}) < len(names):
+        raise LocumError(f"Two columns of `{split}` have the same name. Rename one.")
+    return {str(name): _numbers(given[name], f"{name!r} of `{split}`") for name in names}
+
+
+def _numbers(given: Any, where: str) -> ndarray:
+    if np.ma.is_masked(given):
+        raise LocumError(f"{where} has masked values. Remove those rows.")
+    try:
+        values = np.asarray(given.detach().cpu() if hasattr(given, "detach") else given)
+        values = np.array(values.tolist()) if values.dtype == object else values  # such as a column of arrays
+    except (ValueError, TypeError, RuntimeError) as error:
+        raise LocumError(f"{where} is no array ({error}). Give every row one shape.") from error
+    if values.dtype.kind not in "biuf" or not values.ndim or not values.size:
+        raise LocumError(f"{where} holds {values.dtype} of shape {values.shape}. Give rows of real numbers.")
+    return values
+
+
+def _name_and_unit(heading: str) -> tuple[str, str]:
+    """From such as "speed [m/s]". Round brackets stay in a name that they do not spoil."""
+    found = None if _NAME.fullmatch(heading) else re.fullmatch(r"\s*(.+?)\s*(?:[\[(]([^][]*)[\])])?\s*", heading)
+    return (found[1], found[2] or "") if found else (heading, "")
 
 
 def _check_names(names: list[str], units: Mapping[str, str]) -> None:
     """Each becomes a file's name, and some disks ignore letter case."""
     lowered = [name.lower() for name in names]
     for name in names:
-        if not re.fullmatch(r"\w[\w ()%-]{0,99}", name) or name.lower() == STATUS:
+        if not _NAME.fullmatch(name) or name.lower() == STATUS:
             raise LocumError(
-                f"{name!r} cannot name a variable. Use letters, digits, spaces and _-()%, but not {STATUS!r}."
+                f"{name!r} cannot name a variable. Use letters, digits, spaces and _-.()%, but not {STATUS!r}."
             )
         if lowered.count(name.lower()) > 1:
             raise LocumError(f"Two variables are named {name!r}, letter case aside. Rename one.")
     for name in units.keys() - names:
         raise unknown("variable under `units`:", name, names)
+
+
+def _check_headings(pairs: Mapping[str, tuple[Fields, Fields]]) -> None:
+    """With their units, which must not differ either."""
+    headings = {split: [*x, *y] for split, (x, y) in pairs.items()}
+    for split, own in headings.items():
+        if sorted(own) != sorted(usual := headings["train"]):
+            raise LocumError(f"`{split}` has {listed(own, 12)}, but `train` has {listed(usual, 12)}. Give the same.")
 
 
 def _stored_as(name: str, splits: Mapping[str, Fields], is_output: bool) -> str:
@@ -148,8 +177,6 @@ def _stored_as(name: str, splits: Mapping[str, Fields], is_output: bool) -> str:
 
 
 def _check_split(split: str, fields: Fields, variables: Mapping[str, Variable], digest: Any) -> None:
-    if fields.keys() != variables.keys():
-        raise LocumError(f"`{split}` has {listed(fields, 12)}, but `train` has {listed(variables, 12)}. Give the same.")
     rows = len(fields[next(iter(variables))])
     for name, variable in variables.items():
         if fields[name].shape != (rows, *variable.shape):

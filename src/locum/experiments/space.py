@@ -1,12 +1,17 @@
 """Where to search for a model's settings."""
 
+import ast
 import math
+import re
 from collections.abc import Mapping
 from typing import Any, NamedTuple
+
+from numpy import generic, ndarray
 
 from locum.errors import LocumError
 from locum.experiments.trials import setting_names
 
+MOST_CHOICES = 1000
 _LAYERS = [[width] * depth for width in (128, 200, 300) for depth in (1, 2, 3)]
 USUAL: dict[str, Any] = {
     "learning_rate": "3e-4..3e-2",
@@ -43,20 +48,40 @@ def search_space(kind: type, given: Mapping[str, Any] | None, fixed: Mapping[str
     return {name: _parsed(name, values) for name, values in (given or usual).items()}
 
 
-def _parsed(name: str, values: Any) -> Span | list[Any]:
-    if isinstance(values, list) and values:
-        return values
+def _parsed(name: str, given: Any) -> Span | list[Any]:
+    values = _from_text(given.strip()) if isinstance(given, str) else given
+    if isinstance(values, list | tuple | range | ndarray) and 0 < len(values) <= MOST_CHOICES:
+        choices = [value.tolist() if isinstance(value, ndarray | generic) else value for value in values]
+        is_span = isinstance(values, tuple) and len(choices) == 2 and all(type(end) in (int, float) for end in choices)
+        if not is_span:
+            return choices
+        if choices[0] < choices[1] and math.isfinite(choices[1] - choices[0]):
+            return Span(*choices)
+    raise LocumError(
+        f"Cannot search {name} over {given!r:.80}. "
+        f"Give a range LOW..HIGH, or a list of up to {MOST_CHOICES:,} choices, such as [64, 128]."
+    )
+
+
+def _from_text(text: str) -> tuple[Any, ...] | list[Any] | None:
+    """What TOML would not read. Numbers without brackets are refused, as 0,5 may be a half."""
+    is_bracketed = text.startswith("[") and text.endswith("]")
+    if ".." in text and not is_bracketed:
+        ends = tuple(map(_value, text.split("..")))
+        return ends if "..." not in text and [type(end) in (int, float) for end in ends] == [True, True] else None
+    if not re.fullmatch(r"[^][(){}]+", inner := text[1:-1] if is_bracketed else text) or ".." in inner:
+        return None
+    items = [_value(item) for item in inner.split(",") if item.strip()]
+    return items if is_bracketed or (len(items) > 1 and all(isinstance(item, str) for item in items)) else None
+
+
+def _value(text: str) -> Any:
     try:
-        low, high = values if isinstance(values, tuple) else map(_number, values.split(".."))
-        if low < high and math.isfinite(high - low):
-            return Span(low, high)
-    except (ValueError, TypeError, AttributeError):
-        pass
-    raise LocumError(f"Cannot search {name} over {values!r}. Give a range LOW..HIGH, or a list such as [64, 128].")
-
-
-def _number(text: str) -> float:
-    return int(text) if text.strip().lstrip("-").isdecimal() else float(text)
+        return ast.literal_eval(
+            text.strip().capitalize() if text.strip().lower() in ("true", "false") else text.strip()
+        )
+    except (ValueError, SyntaxError):
+        return text.strip()
 
 
 def suggest(trial: Any, space: Space) -> dict[str, Any]:

@@ -18,7 +18,7 @@ from locum.display import html_table
 from locum.errors import LocumError, listed, missing_extra
 from locum.experiments.space import Space, search_space, suggest
 from locum.experiments.trials import Trial
-from locum.folders import PathLike, claim, read_record, replacing, write_record
+from locum.folders import PathLike, as_json, claim, read_record, replacing, write_record
 from locum.models.entrants import Entrant
 from locum.models.trained import Diverged, Trained
 from locum.scoring.predictions import from_model
@@ -110,7 +110,7 @@ def tune(
         claim(out, KIND, RECORD) as folder,
         working(partial(_judge, base), cluster, folder=folder, needs=NeedsDevice(device), alone=True) as judge,
     ):
-        _check_recipe(folder / RECORD, json.loads(json.dumps(recipe, default=str)))
+        _check_recipe(folder / RECORD, json.loads(json.dumps(recipe, default=as_json)))
         optuna.logging.set_verbosity(optuna.logging.WARNING)
         return _Search(optuna, base, space).run(trials, at_once, judge)
 

@@ -12,8 +12,8 @@ from locum.contracts import Examples, Fields
 from locum.data.dataset import Dataset, open_dataset
 from locum.devices import check_device
 from locum.display import html_table
-from locum.errors import LocumError, unknown
-from locum.folders import PathLike, claim, read_record, write_record
+from locum.errors import LocumError, listed, unknown
+from locum.folders import PathLike, as_json, claim, read_record, write_record
 from locum.models.catalogue import (
     build,
     built_in_models,
@@ -107,18 +107,26 @@ def train(
             f"{name} has no `save` and `load`, so its training would be lost. "
             "Use `locum score` or `locum run`, which train it first, or give a class of your own those two."
         )
-    if seed < 0:
-        raise LocumError("The seed must not be negative.")
+    if not 0 <= seed < 2**63:
+        raise LocumError("The seed must not be negative, and must be under 2⁶³.")
     available = dataset["train"].solved_rows if "train" in dataset else 0
     if rows is not None and not 0 < rows <= available:
         raise LocumError(f"{dataset.folder} has {available:,} training rows. Ask for 1 to that many, not {rows:,}.")
     rows = rows or available
-    chosen = json.loads(json.dumps({**dataset.benchmark.model_settings.get(name, {}), **(settings or {})}, default=str))
+    given = {**dataset.benchmark.model_settings.get(name, {}), **(settings or {})}
+    chosen = json.loads(json.dumps(given, default=as_json))  # as they are recorded, and come back on loading
+    objects = {
+        key: own for key, own in given.items() if isinstance(chosen[key], str) and not isinstance(own, str | Path)
+    }
+    if objects and out is not None:
+        raise LocumError(
+            f"The setting {listed(objects)} is an object, which cannot be saved. Give numbers, text or lists."
+        )
     task = task_for(kind, dataset, seed, device)
     if out is not None:  # named after the recipe, so that no other training can take it up
         checkpoint = f"checkpoint-{digest(name, chosen, seed, dataset.id, rows, code_digest(kind))}.safetensors"
         task = dataclasses.replace(task, checkpoint=Path(out).expanduser() / checkpoint)
-    untrained = Trained(name, build(kind, task, chosen), chosen, seed, device)
+    untrained = Trained(name, build(kind, task, chosen | objects), chosen, seed, device)
     if out is None:
         return _fitted(untrained, dataset, rows)
     with claim(out, KIND, RECORD) as folder:
@@ -152,7 +160,7 @@ def train(
 
 
 def digest(*recipe: Any) -> str:
-    return hashlib.sha256(json.dumps(recipe, sort_keys=True, default=str).encode()).hexdigest()[:12]
+    return hashlib.sha256(json.dumps(recipe, sort_keys=True, default=as_json).encode()).hexdigest()[:12]
 
 
 def examples_of(data: Dataset, split: str, rows: int | None = None, model: Any = None) -> Examples | None:

@@ -59,7 +59,7 @@ def score(
     rules, formula = dataset.benchmark.find_rules(rules)
     if json is not None:
         check_replaceable(Path(json).expanduser(), KIND)
-    names = list(dataset if splits is None else dict.fromkeys(splits))
+    names = list(dataset if splits is None else [splits] if isinstance(splits, str) else dict.fromkeys(splits))
     for name in names:
         if name not in dataset:
             raise unknown("split", name, dataset)

@@ -27,7 +27,7 @@ SAME_LOCUM = "Install the same locum there, and start it again."
 @contextmanager
 def hire(cluster: Any, job: Callable[[Any], Any], folder: Path | None, needs: Any, alone: bool) -> Iterator["DaskPool"]:
     with ExitStack() as stack:
-        client = cluster if isinstance(cluster, Client) else stack.enter_context(_connect(cluster))
+        client = cluster if isinstance(cluster, Client) else stack.enter_context(_connected(cluster))
         try:
             pickled = zlib.compress(cloudpickle.dumps((job, needs)), 1)
         except (TypeError, cloudpickle.pickle.PicklingError) as error:
@@ -49,6 +49,16 @@ def hire(cluster: Any, job: Callable[[Any], Any], folder: Path | None, needs: An
                     "One task was on several workers when they died. "
                     "Look in their logs, for a lack of memory first, and run the same command again."
                 ) from error
+
+
+@contextmanager
+def _connected(cluster: Any) -> Iterator[Client]:
+    """Dask would log a lost scheduler with tracebacks, before our own error."""
+    with ExitStack() as stack:
+        for log in map(logging.getLogger, ("distributed", "distributed.client")):
+            stack.callback(log.setLevel, log.level)
+            log.setLevel(logging.CRITICAL)
+        yield stack.enter_context(_connect(cluster))
 
 
 def _connect(cluster: Any) -> Client:
