@@ -90,6 +90,11 @@ def write_summary(
         "| " + " | ".join(re.sub(r"[|<\[*`\\]", r"\\\g<0>", cell) for cell in line) + " |" for line in (header, *lines)
     ]
     write_text(markdown, "\n".join([rows[0], "|---" * len(header) + "|", *rows[1:], "", note, ""]))
-    content = {"title": QUESTIONS[kind], "note": note, "header": header, "lines": lines}
+    # On a phone, columns that say one thing would push the numbers out of sight.
+    shown = DataFrame(lines, columns=header)
+    same = [title for title in ("Benchmark", "Error") if title in shown and shown[title].nunique() == 1]
+    note = "".join(f"{title}: {shown[title][0]}. " for title in same) + note
+    shown = shown.drop(columns=same)
+    content = {"title": QUESTIONS[kind], "note": note, "header": list(shown), "lines": shown.to_numpy().tolist()}
     write_page(page, Path(__file__).with_name("study.html"), plots=study_plots(kind, table), **content)
     return csv, markdown, page

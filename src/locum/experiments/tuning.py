@@ -138,14 +138,15 @@ class _Search:
     def run(self, trials: int, at_once: int, judge: Callable[[Iterable[Attempt]], Iterator[float]]) -> Tuning:
         """Trials are drawn a round at a time, so the draws do not depend on how many workers there are."""
         study = self._study
-        while (first := sum(trial.state.is_finished() for trial in study.trials)) < trials:
+        while (first := len(self._finished())) < trials:
             numbers = range(first, min(trials, first - first % at_once + at_once))
             attempts = [(self._folder(number), self._settings(number)) for number in numbers]
             for number, error in zip(numbers, judge(attempts), strict=True):
                 study.tell(number, error)
-                for beaten in set(range(number + 1)) - {study.best_trial.number}:
-                    shutil.rmtree(self._folder(beaten), ignore_errors=True)
-                self._write_table()
+                for beaten in set(self._base.folder.glob("models/*")) - {self._folder(study.best_trial.number)}:
+                    if beaten.name.isdecimal() and int(beaten.name) <= number:
+                        shutil.rmtree(beaten, ignore_errors=True)
+            self._write_table()
         best = study.best_trial
         if not math.isfinite(best.value):
             raise LocumError(f"No trial in {self._base.folder} gave finite errors. Search lower learning rates.")
@@ -161,17 +162,20 @@ class _Search:
         study.sampler = self._optuna.samplers.TPESampler(
             seed=self._base.seed + number, n_startup_trials=6, constant_liar=True
         )
-        is_begun = number < len(study.trials)
+        is_begun = number < len(study.get_trials(deepcopy=False))
         trial = self._optuna.Trial(study, number) if is_begun else study.ask()
         chosen = suggest(trial, self._space) if number else {}
         trial.set_user_attr("settings", chosen)
         return dict(self._base.settings) | chosen
 
+    def _finished(self) -> list[Any]:
+        return [trial for trial in self._study.get_trials(deepcopy=False) if trial.state.is_finished()]
+
     def _folder(self, number: int) -> Path:
         return self._base.folder / "models" / str(number)
 
     def _write_table(self) -> DataFrame:
-        finished = [trial for trial in self._study.trials if trial.state.is_finished()]
+        finished = self._finished()
         rows = [{"trial": trial.number, "val_error": trial.value, **trial.user_attrs["settings"]} for trial in finished]
         table = DataFrame(rows, dtype=object).astype({"trial": int, "val_error": float})
         with replacing(self._base.folder / "trials.csv") as unfinished:
