@@ -240,7 +240,7 @@ def test_a_fault_in_a_model_on_a_worker_is_traced_to_its_line(client, datasets, 
     assert status == 1 and "wrong.py, line 9: AttributeError" in printed
 
 
-def test_work_waits_for_a_first_worker_which_is_then_checked(tmp_path, caplog):
+def test_work_waits_for_a_first_worker(tmp_path, caplog):
     class Starter(logging.Handler):
         def emit(self, record):
             cluster.scale(1)
@@ -262,5 +262,6 @@ def test_killing_a_worker_loses_nothing(client, whole, after_parts, tmp_path):
     after_parts(2, victim.kill)
     locum.generate(**MANY_PARTS, out=tmp_path, cluster=client)
 
-    assert contents(tmp_path) == whole and not victim.is_running()
+    assert contents(tmp_path) == whole
     client.wait_for_workers(2)  # its nanny starts another
+    assert victim.pid not in client.run(os.getpid).values()
