@@ -30,6 +30,7 @@ MEASURED_ROWS = 4096
 LINES_A_STEP = 24_000  # in all the rows of a batch: a large grid has few rows, and needs as many steps
 LINES_AT_ONCE = 200_000  # in all the rows that are predicted together, so that they stay in cache
 LINE_OUTPUTS = [f"{quantity}_{end}" for quantity in LINE_UNITS for end in ("or", "ex")]
+LOWEST_VOLTAGE = 0.5  # of the usual one: currents are divided by it, so one stray value would swamp a split's error
 REACH = 8.0  # typical flows, beyond which a line's network goes on in a straight line
 
 
@@ -133,7 +134,7 @@ class Rounds(nn.Module):
                 p, q = self._messages(at_ends(phase), at_ends(magnitude), weight, scale)
         # The last step's own flows take up the excess: this is the projection onto power balance.
         p, q = p + carried(phase_step), q + carried(step)
-        v = at_ends(kv * (1 + angle * (magnitude - level))).clamp(min=1e-6)
+        v = at_ends(kv * (1 + angle * (magnitude - level)).clamp(min=LOWEST_VOLTAGE))
         return self._columns(p, q, v, angle * at_ends(phase), closed)
 
     def _columns(self, p: Tensor, q: Tensor, v: Tensor, radians: Tensor, closed: Tensor) -> Tensor:
