@@ -177,13 +177,13 @@ def test_pieces_from_the_host_keep_their_rows(grid, rows, monkeypatch):
         grid.solve(inputs, device="cuda", **options)
 
 
-def test_little_free_memory_means_fewer_crews_and_the_same_result(grid, simulated):
+def test_little_free_memory_means_smaller_launches_and_the_same_result(grid, simulated):
     inputs, options = varied(grid, 4), {"dc": True, "outputs": ["p_or"], "device": "cuda"}
     roomy = grid.solve(inputs, **options)
-    simulated.free_bytes = lambda enough: 1000
+    simulated.free_bytes = lambda enough: 10
 
     assert_array_equal(grid.solve(inputs, **options)["p_or"], roomy["p_or"])
-    assert [count for count, _ in simulated.launches] == [2, 1]
+    assert [count for count, _ in simulated.launches] == [2, 1, 1]
 
 
 @pytest.mark.skipif(torch.cuda.is_available(), reason="there is a card")

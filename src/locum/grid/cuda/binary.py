@@ -9,7 +9,9 @@ from numpy import ndarray
 
 from locum.compiled import digest, explained_wait
 from locum.errors import LocumError
+from locum.grid.cuda.compiler import compile_kernel
 from locum.grid.readers.cache import cached
+from locum.grid.readers.sources import refusing
 
 STORED = "kernel.npz"  # a zip file has a checksum, so the driver never gets a damaged kernel
 
@@ -33,11 +35,10 @@ class Binary:
 
 
 def cubin(arguments: tuple, capability: tuple[int, int]) -> bytes:
-    from locum.grid.cuda.compiler import compile_kernel
-
     def build(folder: Path) -> None:
-        with explained_wait("this card"):
-            np.savez(folder / STORED, np.frombuffer(compile_kernel(arguments, capability), np.uint8))
+        with explained_wait("this card"), refusing("Cannot compile the solver", "Reinstall locum's 'cuda' extra."):
+            image = compile_kernel(arguments, capability)
+        np.savez(folder / STORED, np.frombuffer(image, np.uint8))
 
     def load(folder: Path) -> bytes:
         with np.load(folder / STORED) as stored:

@@ -1,4 +1,4 @@
-"""Compile the kernel for one kind of card. Only this needs numba-cuda, and it needs no card."""
+"""Compile the kernel for one kind of card. Only this needs numba-cuda."""
 
 from typing import Any
 

@@ -36,10 +36,8 @@ def plan_crews(card: Card, rows: int, sharers: int, shared: Shared, room: Room) 
     """
     blocks = math.ceil(rows / card.width)
     members = min(max(2 ** round(math.log2(card.resident_warps / blocks / sharers)), SMALLEST_CREW), LARGEST_CREW)
-    crews, claim = (
-        min(blocks, card.resident_warps // members),
-        _bytes_a_crew(card.width, shared, room) * sharers / WORK_SHARE,
-    )
+    crews = min(blocks, card.resident_warps // members)
+    claim = _bytes_a_crew(card.width, shared, room) * sharers / WORK_SHARE  # the free memory that allows one crew
     crews = int(max(1, min(crews, card.free_bytes(enough=crews * claim) // claim)))
 
     def stack(arrays: int, width: tuple[int, ...], items: int, dtype: Any) -> Stack:

@@ -14,6 +14,7 @@ from locum.grid.flow import Flow
 from locum.grid.inputs import some_rows
 
 SMALLEST_PIECE_BYTES, LARGEST_PIECE_BYTES = 2**25, 2**27  # of inputs and outputs
+PIECES_IN_MEMORY = 4 * STREAMS  # so that those in flight take a quarter of what is free
 
 
 class Piece(NamedTuple):
@@ -29,7 +30,10 @@ def solve_in_pieces(
     """Fill the `chosen` rows of `flow`, or all."""
     rows, wholes = len(flow.status if chosen is None else chosen), (flow.status, flow.detail, *flow.values())
     total_bytes = rows * sum(values[:1].nbytes for values in (*wholes, *tables.values()))
-    pieces = max(total_bytes / LARGEST_PIECE_BYTES, min(total_bytes / SMALLEST_PIECE_BYTES, STREAMS), 1)
+    largest = min(
+        LARGEST_PIECE_BYTES, card.free_bytes(enough=PIECES_IN_MEMORY * LARGEST_PIECE_BYTES) / PIECES_IN_MEMORY
+    )
+    pieces = max(total_bytes / largest, min(total_bytes / SMALLEST_PIECE_BYTES, STREAMS), 1)
     size = card.width * max(1, math.ceil(rows / round(pieces) / card.width))
     firsts = range(0, rows, size)
 

@@ -19,7 +19,7 @@ def rebuilt(
 
     def copied(function: FunctionType) -> FunctionType:
         names = function.__code__.co_names
-        used = [step.argval for step in dis.get_instructions(function) if step.opname == "LOAD_GLOBAL"]
+        used = [code.argval for code in dis.get_instructions(function) if code.opname == "LOAD_GLOBAL"]
         scope = {"__name__": function.__module__} | seen(function.__globals__, used, names)
         cells = tuple(CellType(translated(cell.cell_contents, names)) for cell in function.__closure__ or ())
         return FunctionType(function.__code__, scope, closure=cells)
@@ -33,9 +33,8 @@ def rebuilt(
             vars(module).update(seen(vars(value), names, names))
             return module
         function = getattr(value, "py_func", value)
-        return (
-            step(function) if isinstance(function, FunctionType) and function.__module__.startswith("locum.") else value
-        )
+        is_ours = isinstance(function, FunctionType) and function.__module__.startswith("locum.")
+        return step(function) if is_ours else value
 
     @cache
     def step(function: FunctionType) -> Any:

@@ -53,9 +53,8 @@ class CardSolver:
         flow = self.host.empty_flow(rows, names, dtype)
         solve_in_pieces(partial(self._solve, names, dtype, [method]), self.card, tables, None, flow, threads)
         if retries(method) and len(failed := np.flatnonzero(flow.diverged)):
-            solve_in_pieces(
-                partial(self._solve, names, dtype, retries(method)), self.card, tables, failed, flow, threads
-            )
+            solve_again = partial(self._solve, names, dtype, retries(method))
+            solve_in_pieces(solve_again, self.card, tables, failed, flow, threads)
         return flow
 
     def _solve(self, names: tuple[str, ...], dtype: np.dtype, methods: list[Method], piece: Piece) -> Flow:

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 from numba import types
 from numba.extending import intrinsic
 
-from locum.grid.solver.spans import type_of
+from locum.grid.solver.spans import leaves_replaced, parts_of, type_of
 
 
 class Stack(NamedTuple):
@@ -14,35 +14,20 @@ class Stack(NamedTuple):
     arrays: Any
 
 
-def _is_stack(kind: type_of) -> bool:
-    return getattr(kind, "instance_class", None) is Stack
-
-
-def _unstacked(kind: type_of) -> type_of:
-    if not isinstance(kind, types.BaseTuple):
-        return kind
-    if _is_stack(kind):
-        return kind[0]
-    return types.BaseTuple.from_types([_unstacked(item) for item in kind], getattr(kind, "instance_class", None))
-
-
 @intrinsic
 def nth(_: Any, nested: type_of, index: type_of) -> Any:
     """The same tuples, with one span for each stack."""
 
-    def convert(context: Any, builder: Any, kind: type_of, value: Any, offset: Any) -> Any:
-        if not isinstance(kind, types.BaseTuple):
-            return value
-        items = [
-            convert(context, builder, item, builder.extract_value(value, k), offset) for k, item in enumerate(kind)
-        ]
-        if not _is_stack(kind):
-            return context.make_tuple(builder, _unstacked(kind), items)
-        (span,) = items
-        for axis in range(kind[0].ndim):
-            offset = builder.mul(offset, builder.extract_value(span, 1 + axis))
-        return builder.insert_value(span, builder.gep(builder.extract_value(span, 0), [offset], inbounds=True), 0)
+    def pick(context: Any, builder: Any, kind: type_of, stack: Any, offset: Any) -> Any:
+        span = builder.extract_value(stack, 0)
+        data, *shape = parts_of(context, builder, kind[0], span)
+        for size in shape:
+            offset = builder.mul(offset, size)
+        return builder.insert_value(span, builder.gep(data, [offset], inbounds=True), 0)
 
-    return _unstacked(nested)(nested, types.intp), lambda context, builder, _, args: convert(
-        context, builder, nested, *args
-    )
+    result, emit = leaves_replaced(nested, _span_of_stack, pick)
+    return result(nested, types.intp), emit
+
+
+def _span_of_stack(kind: type_of) -> type_of | None:
+    return kind[0] if getattr(kind, "instance_class", None) is Stack else None
