@@ -14,6 +14,8 @@ from locum.cli import app
 
 PACKAGES = ("locum", "locum.grid", "locum.tyre", "locum.identify")
 EXTENDED = ("locum.SimpleUseCase",)  # what their methods return, users build themselves
+INTERNAL = ("locum.grid.solver.", "locum.grid.cuda.")
+ENTRY = re.compile(r"^ {4}([\w, *]+): ", re.MULTILINE)  # under "Args:" or "Attributes:"
 NOTE = "<!-- Written by `make docs` from the source. Edit that, not this page. -->"
 
 
@@ -37,8 +39,9 @@ def api() -> Iterator[str]:
                 yield from described(name, member, is_built_by_users=member.canonical_path not in results)
     yield "## Results\n"
     for path in sorted(results - {member.canonical_path for member in public.values()}):
-        result = source.modules_collection[path]
-        yield from described(result.name, result, is_built_by_users=False)
+        if not path.startswith(INTERNAL):
+            result = source.modules_collection[path]
+            yield from described(result.name, result, is_built_by_users=False)
 
 
 def returned(member: Any, source: Any) -> Iterator[Any]:
@@ -60,10 +63,11 @@ def described(name: str, member: Any, is_built_by_users: bool = True, level: str
     function = member.all_members.get("__init__") if member.is_class else member
     if function is not None and function.is_function and is_built_by_users:
         yield f"```python\n{wrapped(function.signature(name=member.name, return_type=member.is_function))}\n```\n"
-    if member.docstring:
-        text = re.sub(r"(?m)^ {4}([\w, *]+): ", r"- `\1`: ", member.docstring.value)
-        yield text.replace("Args:\n", "").replace("Returns:\n    ", "Returns: ") + "\n"
-    members = public_members(member) if member.is_class else []
+    docstring = member.docstring.value if member.docstring else ""
+    if text := ENTRY.sub(r"- `\1`: ", docstring):
+        yield re.sub("(Args|Attributes):\n", "", text).replace("Returns:\n    ", "Returns: ") + "\n"
+    explained = re.findall(r"\w+", " ".join(ENTRY.findall(docstring)))
+    members = [item for item in public_members(member) if item.name not in explained] if member.is_class else []
     long = [item for item in members if item.is_function and item.docstring and "\n" in item.docstring.value]
     if short := [item for item in members if item not in long]:
         yield "".join(map(in_brief, short))
