@@ -170,6 +170,7 @@ def test_no_rows_give_no_rows(grid, rows):
 
 def test_pieces_from_the_host_keep_their_rows(grid, rows, monkeypatch):
     monkeypatch.setattr(pieces, "LARGEST_PIECE_BYTES", 100 * rows)
+    monkeypatch.setattr(card, "COPY_BYTES", 64)
     inputs, options = varied(grid, rows), {"dc": True, "outputs": ["p_or", "va_deg"]}
     assert_same(grid.solve(inputs, device="cuda", **options), grid.solve(inputs, **options))
     inputs["load_q"][-1, 0] = np.inf

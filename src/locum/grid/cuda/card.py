@@ -2,6 +2,7 @@
 
 import struct
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import cache
 from importlib.util import find_spec
@@ -13,12 +14,15 @@ import torch
 from numpy import ndarray
 from torch import Tensor
 
+from locum.cores import available_cores
 from locum.errors import LocumError, missing_extra
 from locum.grid.cuda.binary import Binary
 from locum.grid.cuda.limits import LARGEST_CREW, WARP
 from locum.grid.cuda.stacks import Stack
 
 STREAMS = 8
+COPY_BYTES = 2**21  # the least that is worth a thread
+_COPIERS = ThreadPoolExecutor(available_cores())  # threads start on first use
 
 
 class Card:
@@ -68,7 +72,7 @@ class Card:
         if not isinstance(nested, ndarray):
             return nested
         staged = self.staging(nested.shape, _torch_dtype(nested.dtype))
-        np.copyto(staged.numpy(), nested)
+        copy_on_host(staged.numpy(), nested)
         return staged.to(self.device, non_blocking=True)
 
     def resident(self, nested: Any) -> Any:
@@ -90,6 +94,15 @@ class Card:
             self._binary.launch(crews, (WARP, members), stream.cuda_stream, arguments, np.array(words, np.int64))
 
 
+def copy_on_host(target: ndarray, source: ndarray) -> None:
+    """One thread copies, and above all touches new pages, far more slowly than a card takes or gives."""
+    slices = min(source.nbytes // COPY_BYTES, available_cores())
+    if slices < 2:
+        np.copyto(target, source)
+    else:
+        list(_COPIERS.map(np.copyto, np.array_split(target, slices), np.array_split(source, slices)))
+
+
 def open_card(name: str) -> Card:
     """`name` is "cuda", for torch's current card, or such as "cuda:1"."""
     if not torch.cuda.is_available():
@@ -98,13 +111,13 @@ def open_card(name: str) -> Card:
     index, count = int(name.partition(":")[2] or torch.cuda.current_device()), torch.cuda.device_count()
     if index >= count:
         raise LocumError(f"There is no device {name!r}. The last card here is 'cuda:{count - 1}'.")
-    if not find_spec("numba_cuda"):
-        raise missing_extra("Solving on a card", "cuda")
     return _card(index)
 
 
 @cache
 def _card(index: int) -> Card:
+    if not find_spec("numba_cuda"):
+        raise missing_extra("Solving on a card", "cuda")
     return Card(torch.device("cuda", index))
 
 

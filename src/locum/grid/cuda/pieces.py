@@ -8,7 +8,7 @@ from typing import NamedTuple
 from numpy import ndarray
 
 from locum.cores import available_cores
-from locum.grid.cuda.card import STREAMS, Card
+from locum.grid.cuda.card import STREAMS, Card, copy_on_host
 from locum.grid.cuda.marshal import Tables
 from locum.grid.flow import Flow
 from locum.grid.inputs import some_rows
@@ -44,7 +44,10 @@ def solve_in_pieces(
             results = [card.download(tensor) for tensor in (part.status, part.detail, *part.values())]
             card.finish()
         for whole, result in zip(wholes, results, strict=True):
-            whole[span] = result
+            if chosen is None:
+                copy_on_host(whole[span], result)
+            else:
+                whole[span] = result
 
     with ThreadPoolExecutor(min(STREAMS, threads or max(2, available_cores()))) as pool:
         list(pool.map(round_trip, firsts))
