@@ -160,6 +160,7 @@ def parts(folder: Path) -> None:
         marks, rows = [mark for mark in maker.planned() if mark.split == "train"][:15], simulator.part_rows
         simulate = mean_seconds(lambda mark, own=simulator: own.make_part("train", range(*mark[1:3]), 0), marks)
         with permit_in(out, "benchmark") as permit, writing_under(permit):
+            permit.write_text("another machine")  # so that the writes are synchronous, as on a real cluster
             whole = mean_seconds(maker, marks)
         size, seconds = rows * sum(file.row_bytes for file in files.values()), BILLION / rows * whole / WORKERS
         print(

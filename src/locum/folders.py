@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import socket
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -55,7 +56,7 @@ def claim(path: PathLike, kind: str, marker: str = "manifest.json") -> Iterator[
 def permit_in(folder: Path, name: str) -> Iterator[Path]:
     """A file in a claimed folder. Other machines may write there for as long as they can open it."""
     permit = folder.absolute() / f"{PERMIT}{name}"
-    permit.touch()
+    permit.write_text(socket.gethostname(), encoding="utf-8")
     try:
         yield permit
     finally:
@@ -72,14 +73,14 @@ def writing_under(permit: Path | None) -> Iterator[None]:
         _permit.reset(before)
 
 
-def check_permit() -> bool:
-    """Whether this thread writes under a permit. Raises if that has been withdrawn."""
-    if (permit := _permit.get()) is not None:
-        try:
-            permit.read_bytes()  # NFS would answer a mere `exists` from its cache
-        except OSError:
-            raise LocumError(f"The command that was writing to {permit.parent} has ended.") from None
-    return permit is not None
+def check_permit() -> str | None:
+    """The machine that gave this thread's permit, if it writes under one. Raises if that has been withdrawn."""
+    if (permit := _permit.get()) is None:
+        return None
+    try:
+        return permit.read_text("utf-8")  # NFS would answer a mere `exists` from its cache
+    except OSError:
+        raise LocumError(f"The command that was writing to {permit.parent} has ended.") from None
 
 
 @contextmanager

@@ -2,14 +2,18 @@ import shutil
 import subprocess
 import sys
 import time
+from types import SimpleNamespace
 
 import numpy as np
+import psutil
 import pytest
 from written import contents, parts_done
 
 import locum
 from locum import LocumError
-from locum.folders import claim
+from locum.data.arrays import ArrayFile
+from locum.data.parts import Mark, PartMaker
+from locum.folders import claim, permit_in, writing_under
 from locum.grid.simulator import GridSimulator
 from locum.grid.use_case import GridUseCase
 
@@ -137,3 +141,20 @@ def test_a_dataset_is_made_on_one_device_and_then_serves_any(tmp_path, monkeypat
 
     assert locum.generate("grid14-risk", tmp_path, rows=10).manifest.provenance["device"] == "cuda"
     assert asked == ["cuda:1", "cpu", "cuda", "cpu"]
+
+
+@pytest.mark.parametrize(
+    ("machine", "file_system", "expected"), [(None, "ext4", False), (None, "nfs4", True), ("elsewhere", "ext4", True)]
+)
+def test_a_worker_writes_through_unless_it_shares_the_commands_own_disk(
+    tmp_path, monkeypatch, machine, file_system, expected
+):
+    mounts = [SimpleNamespace(mountpoint=str(tmp_path.resolve()), fstype=file_system)]
+    monkeypatch.setattr(psutil, "disk_partitions", lambda all: [*mounts, SimpleNamespace(mountpoint="/", fstype="xfs")])
+    data, modes = locum.generate("grid14-risk", tmp_path, rows=10), set()
+    monkeypatch.setattr(ArrayFile, "write", lambda file, first, rows, synchronous: modes.add(synchronous) or 0)
+    with permit_in(tmp_path, "test") as permit, writing_under(permit):
+        if machine:
+            permit.write_text(machine)
+        PartMaker(data.benchmark, tmp_path, 0, "cpu")(Mark("train", 0, 10))
+    assert modes == {expected}

@@ -1,9 +1,11 @@
 """A part is one range of one split's rows, made and written on its own. A journal records those that are done."""
 
 import json
+import socket
 import zlib
 from collections.abc import Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
+from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -14,6 +16,7 @@ from locum.folders import check_permit, naming
 
 JOURNAL = ".parts.jsonl"
 WRITES_AT_ONCE = 16
+LOCAL_FILE_SYSTEMS = {"ext4", "xfs", "btrfs", "zfs", "tmpfs", "overlay", "apfs", "NTFS"}
 
 
 class Mark(NamedTuple):
@@ -47,12 +50,13 @@ class PartMaker:
         rows, files = range(mark.first, mark.stop), self._files_of(mark.split)
         if mark.checksum is not None and mark.checksum == _combined(file.checksum(rows) for file in files.values()):
             return mark
-        part, is_shared = self.simulator.make_part(mark.split, rows, self._seed), check_permit()
+        part, commanded_from = self.simulator.make_part(mark.split, rows, self._seed), check_permit()
+        is_shared = commanded_from is not None and not _is_own_disk(commanded_from, self._folder)
 
         def write(name: str) -> int:
             return files[name].write(rows.start, part.fields[name], synchronous=is_shared)
 
-        # On a cluster, bytes in one machine's cache would be lost with it, and NFS would write back whole pages, over
+        # Across machines, bytes in one's cache would be lost with it, and NFS would write back whole pages, over
         # other machines' rows. A synchronous write does neither, but it waits for the storage: so all wait together.
         with ThreadPoolExecutor(WRITES_AT_ONCE) as pool:
             checksum = _combined((pool.map if is_shared else map)(write, files))
@@ -63,6 +67,16 @@ class PartMaker:
             names = self.simulator.origin.variables
             self._files[split] = {name: ArrayFile(self._folder / split / f"{name}.npy") for name in names}
         return self._files[split]
+
+
+@cache
+def _is_own_disk(machine: str, folder: Path) -> bool:
+    """Whether this is that machine, and `folder` is on a disk of its own."""
+    import psutil
+
+    mounts = [mount for mount in psutil.disk_partitions(all=True) if folder.resolve().is_relative_to(mount.mountpoint)]
+    nearest = sorted(mounts, key=lambda mount: len(mount.mountpoint))[-1:]
+    return machine == socket.gethostname() and any(mount.fstype in LOCAL_FILE_SYSTEMS for mount in nearest)
 
 
 def _combined(checksums: Iterable[int]) -> int:
