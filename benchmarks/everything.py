@@ -142,12 +142,12 @@ def table_row(name: str, job: Job, costs: list[Cost], clock: str) -> str:
     sizes = job.sizes[: len(costs)]
     cells = [
         f"`{name}`",
-        ", ".join(f"{size:,}" for size in sizes) + f" {job.unit}" if job.unit else "",
-        ", ".join(f"{seconds:.2g}" if seconds < 10 else f"{seconds:.0f}" for seconds in times),
-        ", ".join(f"{size:,.0f}" for size in megabytes),
+        " · ".join(f"{size:,}" for size in sizes) + f" {job.unit}" if job.unit else "",
+        " · ".join(f"{seconds:.2g}" if seconds < 10 else f"{seconds:.0f}" for seconds in times),
+        " · ".join(f"{size:,.0f}" for size in megabytes),
     ]
     growth = [f"{own[-1] / own[-2]:.1f}" for own in ([size**job.power for size in sizes], times, megabytes) if own[1:]]
-    return f"| {' | '.join([*cells, ', '.join(growth)])} |"
+    return f"| {' | '.join([*cells, ' · '.join(growth)])} |"
 
 
 def main() -> None:
@@ -160,7 +160,7 @@ def main() -> None:
     for pattern in options.jobs:
         if not any(fnmatch(name, pattern) for name in JOBS):
             parser.error(f"no job is called {pattern}")
-    print("| Job | Sizes | Seconds | Peak MB | Last step's growth: work, time, memory |\n|---|---|---|---|---|")
+    print("| Job | Sizes | Seconds | Peak MB | Last step's growth: work · time · memory |\n|---|---|---|---|---|")
     with tempfile.TemporaryDirectory() as scratch:
         inputs = (options.inputs or Path(scratch)).resolve()
         inputs.mkdir(parents=True, exist_ok=True)
