@@ -9,10 +9,18 @@ from manual.pages import NOTEBOOKS, PAGES, ROOT, blocks, commands_in, text_of
 from locum.cli import app
 
 
+def anchors(page):
+    prose = re.sub(r"^```.*?^```", "", page.read_text("utf-8"), flags=re.DOTALL | re.MULTILINE)
+    headings = re.findall(r"^#+ (.*)", prose, re.MULTILINE)
+    return {re.sub(r"[^\w\- ]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
 @pytest.mark.parametrize("page", PAGES + NOTEBOOKS)
-def test_every_link_leads_to_a_file(page):
-    for file in re.findall(r"\]\((?!http)([\w./-]+)[#)]", text_of(page)):
-        assert ((ROOT / page).parent / file).exists(), file
+def test_every_link_leads_to_a_file_and_a_heading(page):
+    for file, heading in re.findall(r"\]\((?!http)([\w./-]*)#?([^)\s]*)\)", text_of(page)):
+        target = (ROOT / page).parent / file if file else ROOT / page
+        assert target.exists(), file
+        assert not heading or heading in anchors(target), f"{file}#{heading}"
 
 
 def test_the_readme_links_every_page_and_notebook():
