@@ -12,6 +12,8 @@ from typing import Any
 
 from numba import njit
 
+from locum.errors import LocumError
+
 
 def step(function: Callable[..., Any]) -> Callable[..., Any]:
     """Part of a kernel. It cannot allocate, which spares every array a reference count."""
@@ -36,7 +38,13 @@ def kernel(function: Callable[..., Any]) -> Any:
     change with every source file beside that one.
     """
     function.__qualname__ += "_" + digest(Path(inspect.getfile(function)).parent)
-    return njit(error_model="numpy", nogil=True, cache=True, no_cfunc_wrapper=True)(function)
+    try:
+        return njit(error_model="numpy", nogil=True, cache=True, no_cfunc_wrapper=True)(function)
+    except RuntimeError as error:
+        raise LocumError(
+            "The compiled solvers cannot be kept: locum's own folder and your user cache are both read-only. "
+            "Set NUMBA_CACHE_DIR to a writable folder."
+        ) from error
 
 
 @cache
