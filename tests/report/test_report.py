@@ -6,6 +6,7 @@ import pytest
 import locum
 from locum import LocumError
 from locum.report.verdict import verdict
+from locum.scoring.scorecard import save_scorecard
 
 
 @pytest.fixture(scope="module")
@@ -74,3 +75,15 @@ def test_scorecards_of_one_name_are_told_apart(cards):
     assert names == ["dc", "dc (2)", "dc (3)"] and dc["model"]["name"] == "dc"
     with pytest.raises(LocumError, match="leaderboard"):
         locum.compare([dc] * 101)
+
+
+@pytest.mark.parametrize("keys", [("model", "given"), ("model", "name"), ("splits", "test", "accuracy")])
+def test_a_scorecard_that_was_edited_is_refused_by_the_key_that_it_lacks(cards, command, tmp_path, keys):
+    card = table = copy.deepcopy(cards[1])
+    for key in keys[:-1]:
+        table = table[key]
+    del table[keys[-1]]
+    save_scorecard(card, tmp_path / "dc.json")
+    status, printed = command("report", tmp_path / "dc.json", "--out", tmp_path / "report.html")
+
+    assert status == 1 and f"dc.json: {'.'.join(keys[:-1])} has no '{keys[-1]}'" in printed

@@ -44,6 +44,25 @@ class ShownScorecard(dict[str, Any]):
         return html_table(self._title + speed, ("", *self["splits"]), rows)
 
 
+class _Lacking(LocumError, KeyError):
+    __str__ = LocumError.__str__
+
+
+class _StoredTable(dict[str, Any]):
+    """Part of a file that may have been edited by hand. Any view that misses a key then says which."""
+
+    def __init__(self, table: dict[str, Any], where: str) -> None:
+        super().__init__(_stored(table, f"{where}."))
+        self._where = where
+
+    def __missing__(self, key: str) -> Any:
+        raise _Lacking(f"{self._where} has no {key!r}. If the file was edited, restore it, or score the model again.")
+
+
+def _stored(table: dict[str, Any], prefix: str) -> dict[str, Any]:
+    return {key: _StoredTable(own, prefix + key) if isinstance(own, dict) else own for key, own in table.items()}
+
+
 def plain(value: Any) -> Any:
     """In JSON's types. A number that is not finite becomes null."""
     if isinstance(value, np.ndarray | np.generic):
@@ -63,7 +82,10 @@ def save_scorecard(card: Scorecard, path: PathLike) -> None:
 def open_scorecard(path: PathLike) -> Scorecard:
     """Read the JSON file that `score` or `run` wrote, as a dict."""
     keys = "model", "benchmark", "data", "splits", "speed", "points", "score"
-    return ShownScorecard(read_record(Path(path).expanduser(), KIND, FORMAT, keys))
+    card = ShownScorecard(_stored(read_record(Path(path).expanduser(), KIND, FORMAT, keys), f"{path}: "))
+    if not (card["splits"] and card["model"]["given"]):
+        raise LocumError(f"{path} has no splits, or does not say what its model was given. Score the model again.")
+    return card
 
 
 def open_scorecards(sources: PathLike | Iterable[Scorecard | PathLike]) -> list[Scorecard]:
