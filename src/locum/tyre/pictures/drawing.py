@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from matplotlib.cm import ScalarMappable
 from matplotlib.colors import Normalize, PowerNorm
+from matplotlib.ticker import MaxNLocator
 
 from locum.contracts import Plot
 from locum.models.catalogue import EXACT
@@ -58,7 +59,8 @@ def comparison_axes(figure: Any, errors: Mapping[str, Normalize], stress: Normal
         for axes, title in zip(row, ("Truth", name, f"Displacement error of {name}"), strict=True):
             axes.set_title(literal(title), size=10)
     colours = ScalarMappable(stress, STRESS_COLOURS)
-    figure.colorbar(colours, ax=grid, location="bottom", shrink=0.6, aspect=50, label=STRESS_LABEL, extend="max")
+    bar = figure.colorbar(colours, ax=grid, location="bottom", shrink=0.6, aspect=50, label=STRESS_LABEL, extend="max")
+    bar.locator = MaxNLocator(4)  # the scale is not linear, so more labels would collide
     return grid
 
 
