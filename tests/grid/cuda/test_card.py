@@ -7,6 +7,7 @@ import pytest
 import torch
 from numpy.testing import assert_allclose, assert_array_equal
 from simulated_card import SimulatedCard
+from varied_rows import varied
 
 import locum
 from locum.grid import Status
@@ -40,13 +41,6 @@ def rows(request):
 def grid():
     """Of 14 substations. A stored one needs no grid2op."""
     return locum.grid.read(STORED)
-
-
-def varied(grid, rows, seed=0):
-    rng = np.random.default_rng(seed)
-    factor = rng.uniform(0.9, 1.1, (rows, len(grid.load_names)))
-    status = np.arange(len(grid.line_names)) != rng.integers(len(grid.line_names), size=(rows, 1))
-    return {"load_p": grid.base["load_p"] * factor, "load_q": grid.base["load_q"] * factor, "line_status": status}
 
 
 def with_splits(grid, inputs):

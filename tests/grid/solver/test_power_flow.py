@@ -6,6 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from plain_power_flow import plain_power_flow
+from varied_rows import varied
 
 import locum
 from locum.grid import Status
@@ -26,13 +27,6 @@ def two_buses(folder, load=0, output=0, shift=0):
         CHAIN.format(kind=2 if output else 1, load=load, output=output, running=int(output > 0), shift=shift)
     )
     return locum.grid.read(path)
-
-
-def varied(grid, rows, seed=0):
-    rng = np.random.default_rng(seed)
-    factor = rng.uniform(0.9, 1.1, (rows, len(grid.load_names)))
-    status = np.arange(len(grid.line_names)) != rng.integers(len(grid.line_names), size=(rows, 1))
-    return {"load_p": grid.base["load_p"] * factor, "load_q": grid.base["load_q"] * factor, "line_status": status}
 
 
 def test_two_buses_follow_the_closed_form_up_to_the_nose_and_diverge_beyond(tmp_path):

@@ -7,6 +7,7 @@ import pandapower as pp
 import pandapower.networks as pn
 import pytest
 from numpy.testing import assert_allclose
+from varied_rows import varied
 
 import locum
 from locum import LocumError
@@ -188,9 +189,7 @@ def test_a_bad_call_is_explained(grids, arguments, message):
 @pytest.mark.parametrize("name", ["l2rpn_case14_sandbox", "case118"])
 def test_limits_with_a_distributed_slack_hold_whatever_rows_share_a_block(grids, name):
     grid, rng, rows = grids(name), np.random.default_rng(0), 3000
-    generators, factor = grid.network.generators, rng.uniform(0.9, 1.1, (rows, len(grid.load_names)))
-    status = np.arange(len(grid.line_names)) != rng.integers(len(grid.line_names), size=(rows, 1))
-    inputs = {"load_p": grid.base["load_p"] * factor, "load_q": grid.base["load_q"] * factor, "line_status": status}
+    generators, inputs = grid.network.generators, varied(grid, rows, rng)
     options, order = {"reactive_limits": True, "distributed_slack": True}, rng.permutation(rows)
     flow = grid.solve(inputs, **options)
     shuffled = grid.solve({key: table[order] for key, table in inputs.items()}, **options)
