@@ -8,6 +8,7 @@ from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
 
 from locum.errors import LocumError
+from locum.lazy import on_first_use
 
 if TYPE_CHECKING:
     from locum.benchmark import load_benchmark as load_benchmark
@@ -78,11 +79,9 @@ __all__ = ["LocumError", *_HOMES]
 
 
 def __getattr__(name: str) -> Any:
-    if name in _HOMES:
-        return getattr(import_module(f"locum.{_HOMES[name]}"), name)
-    if not name.startswith("_") and find_spec(f"locum.{name}"):
+    if name not in _HOMES and not name.startswith("_") and find_spec(f"locum.{name}"):
         return import_module(f"locum.{name}")
-    raise AttributeError(f"module 'locum' has no attribute {name!r}")
+    return on_first_use(__name__, _HOMES)(name)
 
 
 def __dir__() -> list[str]:

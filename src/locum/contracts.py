@@ -186,6 +186,10 @@ class UseCase(ABC):
     def generates_on(self, device: str) -> bool:
         return device.partition(":")[0] in self.devices
 
+    def simulating_device(self, device: str) -> str:
+        """Where rows are simulated while models run on `device`."""
+        return device if self.generates_on(device) else "cpu"
+
     @abstractmethod
     def recognise(self, benchmark: Any, sample: Fields) -> Origin:
         """For rows that another tool made. Raises if they cannot come from the benchmark's system."""

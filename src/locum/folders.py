@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from filelock import FileLock, Timeout
+from platformdirs import user_cache_path
 
 from locum.errors import LocumError, listed
 
@@ -106,6 +107,10 @@ def replacing(path: Path) -> Iterator[Path]:
         unfinished.replace(path)
     finally:
         unfinished.unlink(missing_ok=True)
+
+
+def cache_folder() -> Path:
+    return Path(os.environ.get("LOCUM_CACHE") or user_cache_path("locum")).expanduser()
 
 
 def write_text(path: Path, text: str) -> None:

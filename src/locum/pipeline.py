@@ -64,7 +64,7 @@ def run(
     check_device(device)
     with claim(Path("runs", Path(plan.name).name) if out is None else out, KIND, RECORD) as folder:
         write_record(folder / RECORD, KIND, FORMAT, {})
-        simulated_on = device if find_use_case(plan.use_case).generates_on(device) else "cpu"
+        simulated_on = find_use_case(plan.use_case).simulating_device(device)
         data, cards = generate(plan, folder / "data", seed=seed, cluster=cluster, device=simulated_on), {}
         for entrant in entrants:  # a wrong setting shows before any training
             entrant.untrained(data, plan.model_settings.get(entrant.name, {}), seed, device)

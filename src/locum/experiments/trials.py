@@ -127,7 +127,7 @@ def largest_batch(data: Dataset) -> int:
 def _fresh_parts(data: Dataset, rows: int, device: str) -> Callable[[int], Iterator[Examples]]:
     """Each epoch draws the training split anew, with a seed of its own."""
     benchmark, use_case = data.benchmark, data.use_case
-    simulator = use_case.simulator_on(benchmark, device if use_case.generates_on(device) else "cpu")
+    simulator = use_case.simulator_on(benchmark, use_case.simulating_device(device))
 
     def parts(epoch: int) -> Iterator[Examples]:
         for first in range(0, rows, simulator.part_rows):

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from locum.errors import LocumError
 from locum.grid.flow import Flow, Status
+from locum.lazy import on_first_use
 
 if TYPE_CHECKING:
     from locum.folders import PathLike
@@ -49,10 +50,7 @@ def store(source: Any, out: "PathLike") -> Path:
     return path
 
 
-def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+__getattr__ = on_first_use(__name__, _HOMES)
 
 
 def __dir__() -> list[str]:

@@ -63,7 +63,7 @@ class Grid:
 
     def solver_on(self, device: Any) -> "Solver | CardSolver":
         """Prepared for a device on first use."""
-        if device == "cpu" or str(device) == "cpu":
+        if str(device) == "cpu":
             return self.solver
         if not re.fullmatch(r"cuda(:\d{1,3})?", str(device)):
             raise LocumError(f"Grids are solved on 'cpu', 'cuda' or a card such as 'cuda:1', not on {str(device)!r}.")

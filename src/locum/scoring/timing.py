@@ -44,7 +44,7 @@ def exact_solvers(trained: Trained, data: Dataset) -> list[Trained]:
     """On the CPU, and on the model's own device if the solver runs there. The model itself may be one of them."""
     if EXACT not in data.use_case.models:
         return []
-    devices = dict.fromkeys(["cpu", trained.device] if data.use_case.generates_on(trained.device) else ["cpu"])
+    devices = dict.fromkeys(["cpu", data.use_case.simulating_device(trained.device)])
     is_exact = trained.name == EXACT and not trained.settings and _is_ours(trained, data)
     return [trained if is_exact and own == trained.device else train(EXACT, data, device=own) for own in devices]
 

@@ -3,6 +3,8 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from locum.lazy import on_first_use
+
 if TYPE_CHECKING:
     from locum.tyre.mesh import Mesh
     from locum.tyre.mesh_files import read_mesh
@@ -25,11 +27,8 @@ _HOMES = {
 }
 
 
-def __getattr__(name: str) -> Any:
-    """Each name loads only what it needs: the static wheel does without numba."""
-    if name not in _HOMES:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+# The static wheel does without numba.
+__getattr__ = on_first_use(__name__, _HOMES)
 
 
 def __dir__() -> list[str]:

@@ -8,7 +8,7 @@ from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
 from locum.errors import LocumError
-from locum.tyre.elements import SIDES
+from locum.tyre.elements import SIDES, as_complex
 from locum.tyre.mesh_cells import edge_keys
 
 MOST_BOUNDARY_EDGES = 5_000
@@ -44,7 +44,7 @@ def _hole_and_outside(points: ndarray, outline: ndarray) -> tuple[ndarray, ndarr
     """Flags of the outline's edges: the loop that winds around the centre, and the outermost loop."""
     links = sparse.coo_array((np.ones(len(outline)), tuple(outline[:, :2].T)), (len(points),) * 2)
     loop = connected_components(links, directed=False)[1][outline[:, 0]]
-    ends = points[outline[:, :2]] @ [1, 1j]
+    ends = as_complex(points)[outline[:, :2]]
     outside = loop == loop[ends[:, 0].real.argmin()]
     arms = ends - np.average(ends[outside].mean(1), weights=abs(np.diff(ends[outside])[:, 0]))
     winding = np.bincount(loop, np.angle(arms[:, 1] * arms[:, 0].conj())) / (2 * np.pi)

@@ -1,7 +1,6 @@
 """Convert a source once, and keep the result until the source or the readers change."""
 
 import hashlib
-import os
 import shutil
 from collections.abc import Callable, Iterable
 from contextlib import suppress
@@ -10,8 +9,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TypeVar
 
-from platformdirs import user_cache_path
-
+from locum.folders import cache_folder
 from locum.grid import network
 from locum.grid.network import Network
 from locum.grid.readers.sources import package_folder, refusing
@@ -27,7 +25,7 @@ def cached(
     depends_on: object = None,
 ) -> T:
     """`load` the folder that `build` fills from `files`. Each subject keeps only its latest conversion."""
-    root = Path(os.environ.get("LOCUM_CACHE") or user_cache_path("locum")).expanduser() / "grids"
+    root = cache_folder() / "grids"
     with refusing(f"Cannot read the {subject}"):
         entry = Path(_digest(subject), _digest(_readers_version(), depends_on, [_stamp(file) for file in files]))
     with suppress(Exception):  # absent or damaged, in whatever way

@@ -10,9 +10,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from platformdirs import user_cache_path
-
 from locum.errors import LocumError, unknown
+from locum.folders import cache_folder
 from locum.models.own.adapters import adapted
 from locum.models.own.stored import Stored
 
@@ -76,8 +75,7 @@ def blame(error: BaseException) -> str | None:
 
 
 def _mark(source: str) -> Path:
-    cache = Path(os.environ.get("LOCUM_CACHE") or user_cache_path("locum")).expanduser()
-    return cache / "trained-here" / hashlib.sha256(os.fsencode(source)).hexdigest()
+    return cache_folder() / "trained-here" / hashlib.sha256(os.fsencode(source)).hexdigest()
 
 
 def remember(source: str) -> None:
