@@ -1,6 +1,5 @@
 """Power grids: read one, solve it in batches, screen it for overloads, and benchmark models that stand in for it."""
 
-from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 

@@ -1,7 +1,6 @@
 """Recover a network's equations from meters on some of its nodes."""
 
-from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from locum.identify.methods import METHODS
 from locum.lazy import on_first_use

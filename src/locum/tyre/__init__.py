@@ -1,7 +1,6 @@
 """Tyres on rigid ground: solve them in batches, and benchmark models that stand in for the solvers."""
 
-from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from locum.lazy import on_first_use
 
