@@ -22,6 +22,7 @@ from .errors import LocumError as LocumError
 from .errors import LocumWarning as LocumWarning
 from .experiments.studies import study as study
 from .experiments.tuning import tune as tune
+from .geometry import Geometry as Geometry
 from .lips.conversion import convert as convert
 from .lips.importing import import_dataset as import_dataset
 from .models.first_steps import check_model as check_model
@@ -33,6 +34,7 @@ from .models.trained import train as train
 from .pipeline import run as run
 from .prediction.calibrating import calibrate as calibrate
 from .prediction.predicting import predict as predict
+from .ragged import Ragged as Ragged
 from .report.html import compare as compare
 from .report.html import write_report as write_report
 from .scoring.scorer import score as score

@@ -10,8 +10,9 @@ from numpy import count_nonzero, ndarray
 
 from locum.scorecard import Scorecard
 
-Fields = Mapping[str, ndarray]  # one row per sample
-Shapes = Mapping[str, tuple[int, ...]]  # of one row
+Fields = Mapping[str, ndarray]  # one row per sample; a `Ragged` stands in for an array whose rows differ in size
+Shapes = Mapping[str, tuple[int, ...]]  # of one row, with -1 for an axis whose length varies
+Location = Literal["point", "cell"]
 Given = Literal["data", "wiring", "physics"]
 SPLITS = ("train", "val", "test", "ood")
 
@@ -21,6 +22,7 @@ class Task:
     """All that a model is told before it sees any rows.
 
     `inputs` and `outputs` map each variable's name to the shape of one row, and `units` to its unit.
+    `locations` says, of each field on a row's mesh, whether it has a value for each point or for each cell.
     """
 
     inputs: Shapes
@@ -30,6 +32,7 @@ class Task:
     seed: int = 0
     device: str = "cpu"
     checkpoint: Path | None = None  # a file in which `fit` may keep its progress, and find it after an interruption
+    locations: Mapping[str, Location] = field(default_factory=dict)
 
 
 class Examples(NamedTuple):

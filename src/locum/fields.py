@@ -5,6 +5,7 @@ Code that handles rows goes through this module, so that it alone knows how a ro
 
 import math
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 import numpy as np
 from numpy import ndarray
@@ -12,6 +13,7 @@ from numpy.typing import DTypeLike
 
 from locum.contracts import Fields, Shapes
 from locum.errors import LocumError
+from locum.ragged import Ragged
 
 BATCH_NUMBERS = 2**21
 
@@ -47,7 +49,11 @@ def repeat_row(row: Fields, rows: int) -> dict[str, ndarray]:
 
 def concatenate(parts: Sequence[Fields]) -> dict[str, ndarray]:
     """The rows of all the parts, one part after another."""
-    return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+    return {name: _joined([part[name] for part in parts]) for name in parts[0]}
+
+
+def _joined(parts: Sequence[Any]) -> Any:
+    return Ragged.joined(parts) if isinstance(parts[0], Ragged) else np.concatenate(parts)
 
 
 def row_slices(rows: int, columns: int) -> Iterator[slice]:
