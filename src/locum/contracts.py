@@ -118,6 +118,7 @@ class Variable(NamedTuple):
     shape: tuple[int, ...]
     dtype: str
     unit: str
+    location: Location | None = None  # of a field on a row's mesh
 
 
 class Part(NamedTuple):

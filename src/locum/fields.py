@@ -13,7 +13,7 @@ from numpy.typing import DTypeLike
 
 from locum.contracts import Fields, Shapes
 from locum.errors import LocumError
-from locum.ragged import Ragged
+from locum.ragged import VARIES, Ragged
 
 BATCH_NUMBERS = 2**21
 
@@ -30,6 +30,25 @@ def row_shapes(fields: Fields) -> dict[str, tuple[int, ...]]:
 def width(shapes: Shapes) -> int:
     """How many numbers one row holds, over all the variables."""
     return sum(math.prod(shape) for shape in shapes.values())
+
+
+def ragged_names(shapes: Shapes) -> list[str]:
+    """The variables whose rows differ in size."""
+    return [name for name, shape in shapes.items() if VARIES in shape]
+
+
+def largest_row(fields: Fields) -> int:
+    """At most how many numbers one row holds, over all the variables. Unlike `width`, it serves ragged ones too."""
+    total = 0
+    for values in fields.values():
+        entries = int(values.sizes.prod(axis=1).max(initial=0)) if isinstance(values, Ragged) else 1
+        total += entries * abs(math.prod(values.shape[1:]))
+    return total
+
+
+def batch_slices(fields: Fields) -> Iterator[slice]:
+    """Cut these fields' rows into batches that take little memory, with at least one row each."""
+    return row_slices(count_rows(fields), max(1, largest_row(fields)))
 
 
 def take(fields: Fields, rows: slice | ndarray) -> dict[str, ndarray]:
@@ -64,6 +83,10 @@ def row_slices(rows: int, columns: int) -> Iterator[slice]:
 
 def stack(fields: Fields, shapes: Shapes, dtype: DTypeLike = np.float32) -> ndarray:
     """Lay the variables of `shapes` side by side, in a matrix shaped (rows, columns)."""
+    if uneven := ragged_names(shapes):
+        raise LocumError(
+            f"The rows of {uneven[0]!r} differ in size, and this model needs rows of one size. Use the model auto."
+        )
     for name, shape in shapes.items():
         if name not in fields or np.shape(fields[name])[1:] != shape:
             found = f"has shape {np.shape(fields[name])}" if name in fields else "is missing"

@@ -9,6 +9,7 @@ import numpy as np
 from numpy import ndarray
 
 from locum.contracts import Fields
+from locum.errors import LocumError
 from locum.ragged import Ragged
 
 POINTS, CELL_TYPES, CELL_SIZES, CELL_NODES = "points", "cell_types", "cell_sizes", "cell_nodes"
@@ -35,6 +36,23 @@ class Geometry:
     def of(cls, inputs: Fields, row: int) -> "Geometry":
         """The mesh of one row of a model's inputs."""
         return cls(*(np.asarray(inputs[name][row]) for name in MESH_INPUTS))
+
+    @classmethod
+    def cloud(cls, points: ndarray) -> "Geometry":
+        """Points with no cells between them."""
+        return cls(points, np.empty(0, np.uint8), np.empty(0, np.int32), np.empty(0, np.int32))
+
+    def check(self, where: str) -> None:
+        """Refuse a mesh whose parts do not fit together. `where` names it in the message."""
+        nodes = self.cell_nodes
+        if self.points.ndim != 2 or self.points.shape[1] not in (2, 3) or not len(self.points):
+            raise LocumError(f"{where} has points of shape {self.points.shape}. Give each point 2 or 3 coordinates.")
+        if not np.isfinite(self.points).all():
+            raise LocumError(f"{where} has a point whose coordinates are not finite.")
+        if len(self.cell_types) != len(self.cell_sizes) or self.cell_sizes.sum() != len(nodes):
+            raise LocumError(f"{where} has cell types, sizes and nodes that do not add up.")
+        if len(nodes) and (nodes.dtype.kind not in "iu" or nodes.min() < 0 or nodes.max() >= len(self.points)):
+            raise LocumError(f"{where} has a cell with a node that is not among its points, which count from 0.")
 
     @cached_property
     def cell_offsets(self) -> ndarray:

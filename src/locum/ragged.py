@@ -94,4 +94,4 @@ class Ragged:
         return np.array(self.values[:], dtype, copy=copy).reshape(len(self), *lengths, *self.values.shape[1:])
 
     def __repr__(self) -> str:
-        return f"<Ragged {self.shape} of {self.dtype}: {len(self.values):,} entries>"
+        return f"<Ragged {self.shape} of {self.dtype}: {self.offsets[-1]:,} entries>"

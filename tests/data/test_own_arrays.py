@@ -57,7 +57,7 @@ def test_frames_scalars_and_images_are_trained_on_reported_and_exported(tmp_path
         ({"train": (X, Y[1:])}, r"'y' of `train` has shape \(199, 2\)"),
         ({"train": (X, np.where(np.arange(200) == 7, np.inf, 1))}, "holds inf in row 7"),
         ({"train": (X, ["a"] * 200)}, "real numbers"),
-        ({"train": ([[1], [1, 2]], Y)}, "is no array"),
+        ({"train": ([1, [1, 2]], Y)}, "is no array"),
         ({"train": (X[:5], Y[:5])}, "under 10 rows"),
         ({"train": ({"../x": X}, Y)}, "cannot name"),
         ({"train": ({"Y": X}, Y)}, "Two variables"),

@@ -36,7 +36,7 @@ class ArrayFile:
     """A `.npy` file, or an `.npz` file of one array, as LIPS writes. Nothing in it is ever unpickled."""
 
     def __init__(self, path: Path, remedy: str = "Restore it, or make it again.") -> None:
-        self.path, self._remedy = path, remedy
+        self.path, self.remedy = path, remedy
         with self._stream() as (stream, size):
             read_header = npy.read_array_header_1_0 if npy.read_magic(stream) == (1, 0) else npy.read_array_header_2_0
             self.shape, self._by_column, self.dtype = read_header(stream)
@@ -60,14 +60,25 @@ class ArrayFile:
                 member = names[0] if len(names) == 1 else own if own in names else "data.npy"
                 yield stack.enter_context(archive.open(member)), archive.getinfo(member).file_size
         except _DAMAGE as error:
-            raise LocumError(f"{self.path} is missing or damaged ({error}). {self._remedy}") from error
+            raise LocumError(f"{self.path} is missing or damaged ({error}). {self.remedy}") from error
 
     def mapped(self) -> ndarray:
         """Read-only, of a `.npy` file."""
         try:
             return np.memmap(self.path, self.dtype, "r", self._start, self.shape, "F" if self._by_column else "C")
         except ValueError as error:
-            raise LocumError(f"{self.path} was cut short while in use. {self._remedy}") from error
+            raise LocumError(f"{self.path} was cut short while in use. {self.remedy}") from error
+
+    def read(self, first: int, stop: int) -> ndarray:
+        """A fresh array of these rows."""
+        rows = np.empty((stop - first, *self.shape[1:]), self.dtype)
+        with self._stream() as (stream, _):
+            if self._by_column:
+                return npy.read_array(stream, allow_pickle=False)[first:stop]
+            stream.seek(self._start + int(first) * self.row_bytes)
+            if stream.readinto(rows.reshape(-1).view(np.uint8)) != rows.nbytes:  # type: ignore[attr-defined]
+                raise EOFError("it ends early")
+        return rows
 
     def batches(self, rows: int) -> Iterator[ndarray]:
         """Fresh arrays of `rows` rows each, and then of the remainder."""
@@ -94,12 +105,15 @@ class ArrayFile:
     def checksum(self, rows: range) -> int:
         with self.path.open("rb") as file:
             file.seek(self._start + rows.start * self.row_bytes)
-            return zlib.crc32(file.read(len(rows) * self.row_bytes))
+            checksum, size = 0, len(rows) * self.row_bytes
+            for done in range(0, size, BATCH_BYTES):
+                checksum = zlib.crc32(file.read(min(BATCH_BYTES, size - done)), checksum)
+        return checksum
 
 
 def reserve(path: Path, shape: tuple[int, ...], dtype: str) -> ArrayFile:
     """A `.npy` file of this size. Rows that it already holds stay."""
-    path.parent.mkdir(exist_ok=True)
+    path.parent.mkdir(parents=True, exist_ok=True)
     path.touch()
     with naming(path), path.open("r+b") as file:
         npy.write_array_header_1_0(file, {"descr": np.dtype(dtype).str, "fortran_order": False, "shape": shape})

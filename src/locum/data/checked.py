@@ -24,21 +24,23 @@ def combined(checksums: Iterable[int], start: int = 0) -> int:
 
 def checksum_of(file: ArrayFile, block_rows: int) -> int:
     rows = file.shape[0]
-    return combined(file.checksum(range(first, min(first + block_rows, rows))) for first in range(0, rows, block_rows))
+    firsts = range(0, max(1, rows), block_rows)  # a cloud of points has no cells, which are one empty block
+    return combined(file.checksum(range(first, min(first + block_rows, rows))) for first in firsts)
 
 
 class CheckedFile(ArrayFile):
     """An array of a dataset, which gives no rows unless it has the checksum that was recorded."""
 
-    def __init__(self, path: Path, remedy: str, checksum: int, block_rows: int) -> None:
+    def __init__(self, path: Path, remedy: str, checksum: int, block_rows: int | None) -> None:
+        """Without `block_rows`, the whole array is one block."""
         super().__init__(path, remedy)
-        self._expected, self._block_rows = str(checksum), block_rows
+        self._expected, self._block_rows = str(checksum), block_rows or max(1, self.shape[0])
         self._checked_state: tuple[int, ...] = ()
 
     def verify(self) -> None:
         if (state := state_of(self.path)) != self._checked_state:
             if remembered([self.path], self._method, self._read_checksum) != self._expected:
-                raise damaged(self.path, self._remedy)
+                raise damaged(self.path, self.remedy)
             self._checked_state = state
 
     @property
@@ -52,6 +54,12 @@ class CheckedFile(ArrayFile):
         mapping = super().mapped()
         self.verify()
         return mapping
+
+    def read(self, first: int, stop: int) -> ndarray:
+        rows = super().read(first, stop)
+        if stop > first:
+            self.verify()
+        return rows
 
     def batches(self, rows: int) -> Iterator[ndarray]:
         self.verify()

@@ -22,9 +22,11 @@ from locum.contracts import Origin, Variable
 from locum.data.arrays import BATCH_BYTES, ArrayFile
 from locum.data.checked import CheckedFile, Checksums
 from locum.data.identity import recipe_of
+from locum.data.ragged_files import SIZES, RaggedFile
 from locum.data.rows import Rows
 from locum.errors import LocumError, listed
 from locum.fields import take
+from locum.ragged import VARIES
 
 KIND, FORMAT, MANIFEST = "dataset", 2, "manifest.json"
 STATUS = "status"
@@ -76,15 +78,23 @@ class Manifest(Settings):
         write_record(folder / MANIFEST, KIND, FORMAT, content)
 
 
-def _open_array(split: Path, name: str, checksums: Checksums | None) -> ArrayFile:
-    path = split / f"{name}.npy"
-    if checksums is None:
-        return ArrayFile(path, REMAKE)
-    return CheckedFile(path, REMAKE, checksums.arrays.get(f"{split.name}/{name}", -1), checksums.block_rows)
+def _open_array(split: Path, name: str, variable: Variable, checksums: Checksums | None) -> ArrayFile:
+    def opened(key: str, is_one_block: bool) -> ArrayFile:
+        path = split / f"{key}.npy"
+        if checksums is None:
+            return ArrayFile(path, REMAKE)
+        block_rows = None if is_one_block else checksums.block_rows
+        return CheckedFile(path, REMAKE, checksums.arrays.get(f"{split.name}/{key}", -1), block_rows)
+
+    if VARIES in variable.shape:
+        return RaggedFile(opened(name, is_one_block=True), opened(f"{SIZES}/{name}", is_one_block=True))
+    return opened(name, is_one_block=False)
 
 
 class Split(Mapping[str, ndarray]):
     """One split of a dataset: its variables by name, as read-only memory maps of shape (rows, ...).
+
+    A variable whose rows differ in size is a `Ragged`, which reads from disk only the rows that are indexed.
 
     Attributes:
         name: "train", "val", "test" or "ood".
@@ -93,7 +103,7 @@ class Split(Mapping[str, ndarray]):
 
     def __init__(self, folder: Path, rows: int, variables: Mapping[str, Variable], checksums: Checksums | None) -> None:
         self.name, self.rows, self._variables = folder.name, rows, variables
-        self.files = {name: _open_array(folder, name, checksums) for name in variables}
+        self.files = {name: _open_array(folder, name, variable, checksums) for name, variable in variables.items()}
         for name, file in self.files.items():
             expected = (rows, *variables[name].shape)
             if file.shape != expected:
@@ -181,7 +191,7 @@ class Dataset(Mapping[str, Split]):
     Attributes:
         folder: Where it is stored.
         benchmark: The settings that it was made under, with its `inputs` and `outputs`.
-        variables: The `shape` of a row, `dtype` and `unit` of each stored variable.
+        variables: The `shape` of a row, `dtype`, `unit` and `location` on the mesh of each stored variable.
         manifest: All that `manifest.json` holds, such as the `seed` and the `notes`.
     """
 
@@ -216,7 +226,7 @@ class Dataset(Mapping[str, Split]):
 
     def _repr_html_(self) -> str:
         roles = dict.fromkeys(self.benchmark.inputs, "input") | dict.fromkeys(self.benchmark.outputs, "output")
-        lines = [(name, roles.get(name, ""), shape, unit) for name, (shape, _, unit) in self.variables.items()]
+        lines = [(name, roles.get(name, ""), own.shape, own.unit) for name, own in self.variables.items()]
         return html_table(repr(self)[1:-1], ("Variable", "Role", "Shape of a row", "Unit"), lines)
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -235,7 +245,9 @@ class Dataset(Mapping[str, Split]):
 
     def checked_files(self) -> list[CheckedFile]:
         """The arrays that have a checksum."""
-        return [file for split in self.values() for file in split.files.values() if isinstance(file, CheckedFile)]
+        files = [file for split in self.values() for file in split.files.values()]
+        parts = [part for file in files for part in (file.parts if isinstance(file, RaggedFile) else [file])]
+        return [part for part in parts if isinstance(part, CheckedFile)]
 
     def verify(self) -> None:
         """Check every file against its checksum now, and not only when it is first used."""
@@ -263,6 +275,8 @@ class Dataset(Mapping[str, Split]):
     def _described(self) -> dict[str, Any]:
         """What identifies it. Code and notes are left out, since rows with the same checksums are the same."""
         described = self.manifest.model_dump(mode="json", exclude={"made_by", "checksums"})
+        # A variable that lies on no mesh has no location to describe.
+        described["variables"] = {name: own if own[-1] else own[:-1] for name, own in described["variables"].items()}
         checksums = self.manifest.checksums
         return described | {"checksums": checksums.arrays, "notes": None} if checksums else described
 

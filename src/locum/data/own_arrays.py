@@ -2,7 +2,7 @@
 
 import hashlib
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -13,16 +13,19 @@ from pydantic import PositiveFloat
 from locum._support.folders import PathLike
 from locum._support.settings import Settings, merged
 from locum._support.tables.units import split_unit
-from locum.benchmark import parse_benchmark
-from locum.contracts import Fields, Origin, Variable
-from locum.data.copying import batches, check_values, copy_dataset
+from locum.benchmark import Benchmark, parse_benchmark
+from locum.contracts import SPLITS, Fields, Location, Origin, Variable
+from locum.data.copying import check_values, copy_dataset
 from locum.data.dataset import STATUS, Dataset
+from locum.data.grading import default_grading
 from locum.data.simple import SimpleUseCase
+from locum.data.uneven import Splits, ragged_from, settle_grids, settle_meshes
 from locum.errors import LocumError, listed, unknown
 from locum.fields import count_rows, take
+from locum.geometry import MESH_INPUTS, POINTS, Geometry, mesh_inputs
+from locum.ragged import Ragged
 
-GREAT, ACCEPTABLE = 0.02, 0.1  # RMSE, as a share of what the training mean would get
-FLOOR = 1e-3  # under the relative errors, as a share of the smallest such RMSE
+TIME, TRAJECTORY = "time", "trajectory"
 _NAME = re.compile(r"\w([\w ()%.-]{0,98}[\w()%-])?")
 Pair = tuple[Any, Any]  # inputs and outputs: each an array, a dict of arrays or a data frame
 
@@ -38,6 +41,13 @@ class ArraysUseCase(SimpleUseCase):
         return system.seconds_per_row
 
 
+class TrajectoriesUseCase(ArraysUseCase):
+    """A user's rows that are snapshots. The stored variable `trajectory` numbers the run that each belongs to."""
+
+    def blocks(self, system: OwnSimulator, stored: Fields) -> ndarray:
+        return np.asarray(stored[TRAJECTORY])
+
+
 def from_arrays(
     out: PathLike,
     train: Pair,
@@ -46,6 +56,7 @@ def from_arrays(
     test: Pair | None = None,
     ood: Pair | None = None,
     units: Mapping[str, str] | None = None,
+    locations: Mapping[str, Location] | None = None,
     seconds_per_row: float | None = None,
     settings: Mapping[str, Any] | None = None,
 ) -> Dataset:
@@ -54,51 +65,87 @@ def from_arrays(
     Args:
         out: A new or empty folder.
         train: Inputs and outputs, each a dict of arrays, a data frame, or one array, which is named `x` or `y`.
+            Rows that differ in size are a list of arrays, or a `Ragged`. One input may be a list of meshes.
         val: The tenth of `train` before `test` by default.
         test: The last tenth of `train` by default.
         ood: Rows from outside the training distribution, if there are any.
         units: By variable, for reports.
+        locations: "point" or "cell", by field on a mesh. By default its length tells.
         seconds_per_row: Your simulator's, which is the baseline for speed.
         settings: Changes to the benchmark, such as {"accuracy.y.great": 0.1}.
     """
     given = {"train": train, "val": val, "test": test, "ood": ood}
     pairs = {split: _named(pair, split) for split, pair in given.items() if pair is not None}
     inputs, outputs = ([name_and_unit(heading)[0] for heading in side] for side in pairs["train"])
-    _check_names([*inputs, *outputs], units or {})
+    check_names([*inputs, *outputs], units or {})
     units = dict(name_and_unit(heading) for side in pairs["train"] for heading in side) | dict(units or {})
     splits = {
         split: {name_and_unit(heading)[0]: values for side in pair for heading, values in side.items()}
         for split, pair in pairs.items()
     }
     _check_headings(pairs)
-    variables = {
-        name: Variable(values.shape[1:], _stored_as(name, splits, name in outputs), units[name])
-        for name, values in splits["train"].items()
+    has_meshes = all(isinstance(fields.get(name), Ragged) for name in MESH_INPUTS for fields in splits.values())
+    if locations and not has_meshes:
+        raise LocumError("`locations` needs meshes. Give a list of them among the inputs.")
+    locations = settle_meshes(splits, locations or {}) if has_meshes else {}
+    notes = settle_grids(splits, outputs)
+    variables = described(splits, outputs, units, locations)
+    digest = checked_digest(splits, variables)
+    notes += _hold_out(splits)
+    plan = own_benchmark(out, splits, inputs, outputs, seconds_per_row, settings, "the arguments of from_arrays")
+    origin = Origin(plan.system, variables, [*notes, speed_note(seconds_per_row)], {})
+    return copy_dataset(out, plan, origin, {split: splits[split] for split in plan.splits}, digest)
+
+
+def described(
+    splits: Splits, outputs: Sequence[str], units: Mapping[str, str], locations: Mapping[str, Location]
+) -> dict[str, Variable]:
+    return {
+        name: Variable(
+            values.shape[1:], _stored_as(name, splits, name in outputs), units.get(name, ""), locations.get(name)
+        )
+        for name, values in next(iter(splits.values())).items()
     }
+
+
+def checked_digest(splits: Splits, variables: Mapping[str, Variable]) -> Any:
+    """Check every shape and value, and return their digest."""
     digest = hashlib.sha256()
     for split, fields in splits.items():
         _check_split(split, fields, variables, digest)
-    notes = _hold_out(splits)
-    notes.append(
-        "There is no simulator to time against, so speed earns nothing and scores are out of 60."
-        if seconds_per_row is None
-        else f"The simulator's {seconds_per_row} s a row were stated, not measured."
-    )
-    sizes = {split: len(splits[split][inputs[0]]) for split in given if split in splits}
+    return digest
+
+
+def own_benchmark(
+    out: PathLike,
+    splits: Splits,
+    inputs: Sequence[str],
+    outputs: Sequence[str],
+    seconds_per_row: float | None,
+    settings: Mapping[str, Any] | None,
+    where: str,
+) -> Benchmark:
+    """A benchmark for a user's own rows, named after their folder."""
+    sizes = {split: count_rows(splits[split]) for split in SPLITS if split in splits}
+    has_trajectories = TRAJECTORY in splits["train"] and TRAJECTORY not in (*inputs, *outputs)
     table = {
         "name": Path(out).expanduser().resolve().name,
-        "use_case": "arrays",
-        "inputs": inputs,
-        "outputs": outputs,
-        "models": ["mean", "fc"],
+        "use_case": "trajectories" if has_trajectories else "arrays",
+        "inputs": list(inputs),
+        "outputs": list(outputs),
+        "models": ["auto", "mean"],
         "industrial_batch": min(sizes["test"], 1000),
         "system": {"seconds_per_row": seconds_per_row},
         "splits": {split: {"rows": rows} for split, rows in sizes.items()},
-        **_thresholds({name: splits["train"][name] for name in outputs}),
+        **default_grading({name: splits["train"][name] for name in outputs}),
     }
-    plan = parse_benchmark(merged(table, settings or {}), "the arguments of from_arrays")
-    in_order = {split: splits[split] for split in sizes}
-    return copy_dataset(out, plan, Origin(plan.system, variables, notes, {}), in_order, digest)
+    return parse_benchmark(merged(table, settings or {}), where)
+
+
+def speed_note(seconds_per_row: float | None) -> str:
+    if seconds_per_row is None:
+        return "There is no simulator to time against, so speed earns nothing and scores are out of 60."
+    return f"The simulator's {seconds_per_row} s a row were stated, not measured."
 
 
 def _named(pair: Pair, split: str) -> tuple[Fields, Fields]:
@@ -118,7 +165,37 @@ def _fields(given: Any, default_name: str, split: str) -> Fields:
         raise LocumError(f"`{split}` has no variable. Give at least one input and one output.")
     if len({str(name) for name in names}) < len(names):
         raise LocumError(f"Two columns of `{split}` have the same name. Rename one.")
-    return {str(name): as_numbers(given[name], f"{name!r} of `{split}`") for name in names}
+    fields: dict[str, Any] = {}
+    for name in names:
+        own = as_variables(str(name), given[name], f"{name!r} of `{split}`")
+        if taken := sorted(fields.keys() & own.keys()):
+            raise LocumError(f"`{split}` has {taken[0]!r} twice, since a mesh takes that name. Give one mesh a row.")
+        fields |= own
+    if isinstance(fields.get(POINTS), Ragged) and fields.keys() & set(MESH_INPUTS) == {POINTS}:
+        fields |= mesh_inputs([Geometry.cloud(points) for points in fields[POINTS]])
+    return fields
+
+
+def as_variables(name: str, given: Any, where: str) -> dict[str, Any]:
+    """One variable's rows under its name, or meshes as the four inputs that hold them."""
+    is_list = isinstance(given, list | tuple) or getattr(given, "dtype", None) == np.dtype(object)
+    if is_list and np.iterable(given) and len(given) and all(isinstance(row, Geometry) for row in given):
+        return mesh_inputs(list(given))
+    return {name: as_rows(given, where)}
+
+
+def as_rows(given: Any, where: str) -> Any:
+    """As `as_numbers`, but rows may differ in size."""
+    if isinstance(given, Ragged):
+        if given.dtype.kind not in "biuf" or not len(given):
+            raise LocumError(f"{where} holds {given.dtype} of shape {given.shape}. Give rows of real numbers.")
+        return given
+    if isinstance(given, list | tuple) or (getattr(given, "dtype", None) == np.dtype(object) and given.ndim == 1):
+        rows = list(given)
+        is_nested = all(hasattr(row, "__len__") and not isinstance(row, str) for row in rows)
+        if is_nested and len({getattr(row, "shape", None) or (len(row),) for row in rows if np.iterable(row)}) > 1:
+            return ragged_from([as_numbers(row, f"Row {k} of {where}") for k, row in enumerate(rows)])
+    return as_numbers(given, where)
 
 
 def as_numbers(given: Any, where: str) -> ndarray:
@@ -139,7 +216,7 @@ def name_and_unit(heading: str) -> tuple[str, str]:
     return (heading, "") if _NAME.fullmatch(heading) else split_unit(heading)
 
 
-def _check_names(names: list[str], units: Mapping[str, str]) -> None:
+def check_names(names: list[str], units: Mapping[str, str]) -> None:
     """Check that the names can be those of files, on disks that ignore letter case too."""
     lowered = [name.lower() for name in names]
     for name in names:
@@ -195,26 +272,3 @@ def _hold_out(splits: dict[str, dict[str, ndarray]]) -> list[str]:
         splits[split] = take(splits["train"], slice(-tenth, None))
         splits["train"] = take(splits["train"], slice(-tenth))
     return [f"The last training rows were held out, unshuffled, as {' and '.join(missing[::-1])}."]
-
-
-def _thresholds(outputs: Fields) -> dict[str, Any]:
-    """Set thresholds in proportion to each output's spread, so that grades do not depend on units."""
-    spreads = {name: _spread(values) for name, values in outputs.items()}
-    accuracy = {
-        name: {
-            "metric": "rmse",
-            "great": float(f"{GREAT * spread:.2g}"),
-            "acceptable": float(f"{ACCEPTABLE * spread:.2g}"),
-        }
-        for name, spread in spreads.items()
-    }
-    floor = float(f"{FLOOR * min(spreads.values()):.1g}")
-    return {"accuracy": accuracy, "floors": dict.fromkeys(("mape", "mape90", "mape10"), floor)}
-
-
-def _spread(values: ndarray) -> float:
-    """The RMSE of the mean row; for a constant, its size."""
-    mean = values.mean(axis=0, dtype=float)
-    if all((batch == values[0]).all() for batch in batches(values)):
-        return float(np.abs(mean).mean()) or 1.0
-    return float(np.sqrt(sum(np.square(batch - mean).sum() for batch in batches(values)) / values.size))

@@ -9,6 +9,7 @@ from numpy import ndarray
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
 from locum.data.arrays import BATCH_BYTES, ArrayFile
+from locum.data.ragged_files import RaggedFile
 
 
 class Rows(NDArrayOperatorsMixin):
@@ -20,8 +21,10 @@ class Rows(NDArrayOperatorsMixin):
         self._read, self.shape, self.dtype = read, (count, *first.shape[1:]), first.dtype
 
     @classmethod
-    def of(cls, file: ArrayFile, chosen: ndarray | None = None) -> "Rows":
-        """All of a file's rows, or those with the `chosen` numbers."""
+    def of(cls, file: ArrayFile, chosen: ndarray | None = None) -> Any:
+        """All of a file's rows, or those with the `chosen` numbers. Rows of different sizes come as a `Ragged`."""
+        if isinstance(file, RaggedFile):
+            return file.mapped() if chosen is None else file.mapped()[chosen]
         count = file.shape[0] if chosen is None else len(chosen)
         return cls(lambda rows: _gather(file, rows if chosen is None else chosen[rows]), count)
 

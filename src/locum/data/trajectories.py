@@ -8,6 +8,7 @@ from numpy import ndarray
 from locum.contracts import Fields, SupportsBlocks
 from locum.data.dataset import Dataset, Split
 from locum.fields import row_shapes, row_slices, take, width
+from locum.ragged import VARIES
 
 SAMPLED_ROWS, SAMPLED_COLUMNS = 256, 64  # of the split, and of each input
 DEPENDENT = 1 / 3  # rows in random order are worth over half their number
@@ -18,8 +19,9 @@ def independent_cases(data: Dataset, split: Split) -> int:
 
     Every row counts if that finds no trajectories, if a single input is swept, or if the use case names its own blocks.
     """
-    rows, inputs = split.solved_rows, data.benchmark.inputs
-    if isinstance(data.use_case, SupportsBlocks):
+    rows = split.solved_rows
+    inputs = [name for name in data.benchmark.inputs if VARIES not in data.variables[name].shape]
+    if isinstance(data.use_case, SupportsBlocks) or not inputs:
         return rows
     count = min(rows, SAMPLED_ROWS)
     spaced: dict = split.streamed(inputs, count)

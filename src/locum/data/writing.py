@@ -20,6 +20,7 @@ from locum.data.dataset import KIND, MANIFEST, Dataset, Manifest, SplitRecord
 from locum.data.identity import recipe_of
 from locum.data.parts import JOURNAL, PartRecord
 from locum.errors import LocumError, listed, unknown
+from locum.ragged import VARIES
 
 
 def write_dataset(
@@ -115,7 +116,9 @@ def _check_same(folder: Path, stored: Mapping[str, Any], asked: Mapping[str, Any
 
 
 def _row_bytes(manifest: Manifest) -> int:
-    return sum(np.dtype(v.dtype).itemsize * int(np.prod(v.shape)) for v in manifest.variables.values())
+    """Of the variables whose rows have one size."""
+    even = [v for v in manifest.variables.values() if VARIES not in v.shape]
+    return sum(np.dtype(v.dtype).itemsize * int(np.prod(v.shape)) for v in even)
 
 
 def rows_per_block(manifest: Manifest) -> int:
@@ -133,7 +136,7 @@ def _check_room(folder: Path, planned: Manifest) -> None:
 
 
 def begin(folder: Path, planned: Manifest, system: Any) -> dict[str, dict[str, ArrayFile]]:
-    """Write the manifest and the system, and reserve each split's files."""
+    """Write the manifest and the system, and reserve each split's files. Those of ragged variables grow instead."""
     if not (folder / MANIFEST).exists():
         _check_room(folder, planned)
     planned.write(folder)
@@ -144,6 +147,7 @@ def begin(folder: Path, planned: Manifest, system: Any) -> dict[str, dict[str, A
         name: {
             key: reserve(folder / name / f"{key}.npy", (split.rows, *v.shape), v.dtype)
             for key, v in planned.variables.items()
+            if VARIES not in v.shape
         }
         for name, split in planned.splits.items()
     }

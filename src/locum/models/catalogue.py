@@ -61,4 +61,5 @@ def task_for(
     elif given == "wiring" and isinstance(data.use_case, SupportsWiring):
         system = data.use_case.wiring(data.system, benchmark)
     units = {name: data.variables[name].unit for name in inputs | outputs}
-    return Task(inputs, outputs, units, system, seed, device, checkpoint)
+    locations = {name: place for name in inputs | outputs if (place := data.variables[name].location)}
+    return Task(inputs, outputs, units, system, seed, device, checkpoint, locations)
