@@ -23,12 +23,13 @@ from pydantic import (
 from locum._support.display import html_table
 from locum._support.folders import PathLike
 from locum._support.settings import Settings, merged, read_toml, validated
-from locum.contracts import Rules, SupportsInheritance, SupportsTranslation, Translation, UseCase
+from locum.contracts import Rules, SupportsInheritance, SupportsShortFiles, SupportsTranslation, Translation, UseCase
 from locum.errors import LocumError, unknown
 from locum.scorecard import LawMeasure, Metric
 
 MOST_ROWS = 10**10
 OUR_RULES = "locum-2"
+OUTSIDE_SOLVER = "command"  # the use case of a file that describes a solver and names none
 TRANSLATORS = {".ini": "locum.lips.translation:translate"}  # by name, since they build on this module
 
 System = TypeVar("System")
@@ -305,9 +306,14 @@ def _extended(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, 
 
 
 def parse_benchmark(table: Mapping[str, Any], where: str, folders: Iterable[Path] = ()) -> Benchmark:
+    """Read a benchmark's table. One that was stored in a dataset or a model has no `folders`."""
+    if isinstance(table, Mapping) and ("solver" in table or "parameters" in table):
+        table = {"use_case": OUTSIDE_SOLVER, **table}
     if not isinstance(table, Mapping) or not isinstance(table.get("use_case"), str):
         raise LocumError(f'In {where}, `use_case` is missing. Add a line such as use_case = "grid".')
     use_case = find_use_case(table["use_case"])
+    if isinstance(use_case, SupportsShortFiles):
+        table = use_case.completed(table)
     kind: Any = Benchmark.__class_getitem__((use_case.system_settings, use_case.sampling_settings))
     return validated(kind, table, where, folders)
 

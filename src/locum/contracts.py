@@ -216,6 +216,18 @@ class SupportsDevices(Protocol):
 
 
 @runtime_checkable
+class SupportsShortFiles(Protocol):
+    def completed(self, table: Mapping[str, Any]) -> Mapping[str, Any]:
+        """A benchmark's whole table, from one in a shorter form. A whole table stays as it is."""
+
+
+@runtime_checkable
+class SupportsOwnGeneration(Protocol):
+    def generate(self, benchmark: Any, out: Path, seed: int, workers: int | None, cluster: Any) -> Any:
+        """Make the dataset in its own way, where rows are too costly to be made again as parts."""
+
+
+@runtime_checkable
 class SupportsStoredSystem(Protocol):
     def simulator_of(self, system: Any, benchmark: Any, device: str) -> Simulator:
         """A simulator that uses a dataset's stored system in place of the files that the benchmark names."""

@@ -11,7 +11,7 @@ from locum._support.folders import PathLike
 from locum._support.progress import progress
 from locum._support.workers import Cluster, working
 from locum.benchmark import Benchmark, find_use_case, load_benchmark
-from locum.contracts import devices_of
+from locum.contracts import SupportsOwnGeneration, devices_of
 from locum.data.dataset import Dataset, Manifest
 from locum.data.parts import Journal, PartMaker, PartRecord
 from locum.data.writing import check_variables, write_dataset
@@ -53,6 +53,8 @@ def generate(
     devices, kind = devices_of(find_use_case(plan.use_case)), device.partition(":")[0]
     if kind not in devices:
         raise LocumError(f"{plan.name} cannot be generated on {device!r}. Give --device {' or '.join(devices)}.")
+    if isinstance(use_case := find_use_case(plan.use_case), SupportsOwnGeneration):
+        return use_case.generate(plan, Path(out).expanduser(), seed, workers, cluster)
     maker = PartMaker(plan, Path(out).expanduser(), seed, device, only_plans=cluster is not None)
     origin = maker.simulator.origin
     check_variables(plan, origin)
