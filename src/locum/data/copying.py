@@ -52,17 +52,28 @@ def check_values(where: object, source: Source, variable: Variable, digest: Any)
 
 
 def copy_dataset(
-    out: PathLike, benchmark: Benchmark, origin: Origin, sources: Mapping[str, Mapping[str, Source]], digest: Any
+    out: PathLike,
+    benchmark: Benchmark,
+    origin: Origin,
+    sources: Mapping[str, Mapping[str, Source]],
+    digest: Any,
+    *,
+    rejected: Mapping[str, Mapping[str, int]] | None = None,
+    seed: int | None = None,
 ) -> Dataset:
-    """Store `sources`, by split and variable. `check_values` must have put every one of them into `digest`."""
+    """Store `sources`, by split and variable. `check_values` must have put every one of them into `digest`.
+
+    `rejected` counts the draws that gave no row, by split and reason.
+    """
     origin = origin._replace(provenance={**origin.provenance, "imported": digest.hexdigest()[:16]})
     sizes = {split: next(iter(arrays.values())).shape[0] for split, arrays in sources.items()}
-    planned = Manifest.planned(benchmark, origin, sizes, seed=None, code={})
+    planned = Manifest.planned(benchmark, origin, sizes, seed=seed, code={})
     block_rows = rows_per_block(planned)
 
     def copy_parts(folder: Path) -> Generator[PartRecord, None, None]:
         with progress("Importing", len(sources) * len(origin.variables)) as advance:
             for split, arrays in sources.items():
+                yield PartRecord(split, 0, 0, rejected=(rejected or {}).get(split, {}))
                 for name, variable in origin.variables.items():
                     yield from _copy(arrays[name], folder / split / f"{name}.npy", variable, block_rows)
                     advance(1, split)

@@ -19,10 +19,11 @@ from locum.data.copying import check_values, copy_dataset
 from locum.data.dataset import STATUS, Dataset
 from locum.data.grading import default_grading
 from locum.data.simple import SimpleUseCase
-from locum.data.uneven import Splits, ragged_from, settle_grids, settle_meshes
+from locum.data.uneven import Splits, geometries_of, ragged_from, settle_grids, settle_meshes
 from locum.errors import LocumError, listed, unknown
 from locum.fields import count_rows, take
 from locum.geometry import MESH_INPUTS, POINTS, Geometry, mesh_inputs
+from locum.mesh_files import is_mesh
 from locum.ragged import Ragged
 
 TIME, TRAJECTORY = "time", "trajectory"
@@ -178,9 +179,11 @@ def _fields(given: Any, default_name: str, split: str) -> Fields:
 
 def as_variables(name: str, given: Any, where: str) -> dict[str, Any]:
     """One variable's rows under its name, or meshes as the four inputs that hold them."""
-    is_list = isinstance(given, list | tuple) or getattr(given, "dtype", None) == np.dtype(object)
-    if is_list and np.iterable(given) and len(given) and all(isinstance(row, Geometry) for row in given):
-        return mesh_inputs(list(given))
+    if is_mesh(given) and not hasattr(given, "n_blocks"):
+        raise LocumError(f"{where} is one mesh. Give a list with one for each row, such as [mesh] * rows.")
+    is_list = isinstance(given, list | tuple) or is_mesh(given) or getattr(given, "dtype", None) == np.dtype(object)
+    if is_list and np.iterable(given) and len(given) and all(map(is_mesh, given)):
+        return mesh_inputs(geometries_of(list(given), where))
     return {name: as_rows(given, where)}
 
 

@@ -1,6 +1,7 @@
 """Settle which of a user's variables are fields on meshes, and which are grids at several resolutions."""
 
 from collections.abc import Collection, Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ from numpy import ndarray
 from locum.contracts import Location
 from locum.errors import LocumError, listed, unknown
 from locum.geometry import CELL_TYPES, MESH_INPUTS, POINTS, Geometry
+from locum.mesh_files import as_mesh
 from locum.ragged import VARIES, Ragged
 
 Splits = dict[str, dict[str, Any]]  # by split and variable
@@ -18,6 +20,19 @@ COUNTED_BY: dict[Location, str] = {"point": POINTS, "cell": CELL_TYPES}
 def ragged_from(rows: list[ndarray]) -> Ragged:
     """Rows of several shapes. Every axis up to the last one that differs is taken to vary."""
     return Ragged.of(rows, _varying_axes({row.shape for row in rows}))
+
+
+def geometries_of(meshes: list[Any], where: str) -> list[Geometry]:
+    """Every point and cell of each mesh, since the caller's fields count them all."""
+    converted = []
+    for row, mesh in enumerate(meshes):
+        try:
+            converted.append(as_mesh(mesh, whole=True))
+        except LocumError as error:
+            raise LocumError(f"Row {row} of {where}: {error}") from None
+    if len({(mesh.geometry.points.shape[1:], mesh.flat_axis) for mesh in converted}) == 1:
+        return [mesh.geometry for mesh in converted]
+    return [replace(mesh.geometry, points=mesh.points_in_space) for mesh in converted]
 
 
 def settle_meshes(splits: Splits, stated: Mapping[str, Location]) -> dict[str, Location]:

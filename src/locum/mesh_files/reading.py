@@ -1,0 +1,134 @@
+"""Read a result file. VTK's and Exodus's formats go through PyVista, and the rest that meshio knows through meshio."""
+
+import io
+import re
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager, redirect_stderr, redirect_stdout
+from pathlib import Path
+from typing import Any
+
+from locum._support.folders import PathLike
+from locum.errors import LocumError, missing_extra
+from locum.mesh_files.converting import as_mesh
+from locum.mesh_files.mesh import MeshFields
+
+EXODUS, XDMF = (".e", ".ex2", ".exo", ".exii", ".g", ".gen"), (".xdmf", ".xmf")
+# meshio knows these too, but it skips cells of some kinds, and all but the first time step.
+_BETTER_IN_PYVISTA = (".vtu", ".vtk", ".cgns", ".dat", *EXODUS)
+Snapshots = Iterator[tuple[Any, float | None]]
+
+
+def read_mesh(path: PathLike) -> MeshFields:
+    """A file's mesh and fields. Of a time series, the last state."""
+    (mesh,) = read_series(path, only_last=True)
+    return mesh
+
+
+def read_series(path: PathLike, only_last: bool = False) -> Iterator[MeshFields]:
+    """Each state in a file, one at a time. Most files hold one."""
+    file = Path(path).expanduser()
+    if not file.is_file():
+        raise LocumError(f"{file}: There is no such file.")
+    snapshots = _snapshots(file, slice(-1 if only_last else 0, None))
+    while True:
+        with _naming_faults(file):
+            snapshot = next(snapshots, None)
+            if snapshot is None:
+                return
+            mesh = as_mesh(*snapshot)
+        yield mesh
+
+
+def _snapshots(file: Path, steps: slice) -> Snapshots:
+    suffix = file.suffix.lower()
+    if suffix not in _BETTER_IN_PYVISTA:
+        import meshio
+
+        if suffix in XDMF:
+            yield from _from_xdmf(file, steps)
+            return
+        if suffix in meshio.extension_to_filetypes:
+            yield meshio.read(file, "gmsh" if suffix == ".msh" else None), None
+            return
+    yield from _from_pyvista(file, steps)
+
+
+def _from_pyvista(file: Path, steps: slice) -> Snapshots:
+    import pyvista
+
+    suffix = file.suffix.lower()
+    with _catching_vtk_errors():
+        reader: Any = pyvista.get_reader(file, ".e" if suffix in EXODUS else ".xdmf" if suffix in XDMF else suffix)
+        times = sorted(set(reader.time_values or ())) if isinstance(reader, pyvista.TimeReader) else []
+        if suffix in EXODUS:
+            reader.disable_displacements()  # they would put the answer into the mesh
+            reader.enable_all_global_arrays()
+            reader.reader.SetSqueezePoints(False)
+    for time in times[steps] or [None]:
+        with _catching_vtk_errors():
+            if len(times) > 1:
+                reader.set_active_time_value(time)
+            data = reader.read()
+        if suffix in EXODUS:
+            data = data["Element Blocks"]
+            _keep_globals_at(times.index(time) if times else 0, data, reader.global_array_names)
+        yield data, None if time is None else float(time)
+
+
+def _keep_globals_at(step: int, blocks: Any, names: list[str]) -> None:
+    """VTK gives each of Exodus's global variables at every time."""
+    for block in blocks:
+        for name in names if block is not None else ():
+            block.field_data[name] = block.field_data[name][step : step + 1].copy()
+
+
+def _from_xdmf(file: Path, steps: slice) -> Snapshots:
+    """meshio reads one grid, or one mesh with a series of fields. VTK reads the other layouts."""
+    from xml.etree import ElementTree
+
+    import meshio
+
+    grids = ElementTree.parse(file).findall("Domain/Grid")
+    kinds = [grid.get("GridType", "Uniform") for grid in grids]
+    is_unstructured = bool(grids) and "Mesh" not in "".join(own.get("TopologyType", "") for own in grids[0])
+    if kinds == ["Uniform"] and is_unstructured:
+        yield meshio.read(file, "xdmf"), None
+    elif sorted(kinds) == ["Collection", "Uniform"] and is_unstructured:
+        with meshio.xdmf.TimeSeriesReader(file) as reader:
+            points, cells = reader.read_points_cells()
+            for step in range(reader.num_steps)[steps]:
+                time, point_data, cell_data = reader.read_data(step)
+                yield meshio.Mesh(points, cells, point_data, cell_data), time
+    else:
+        yield from _from_pyvista(file, steps)
+
+
+@contextmanager
+def _catching_vtk_errors() -> Iterator[None]:
+    """VTK only logs that a file is damaged, and then returns whatever it has."""
+    import pyvista
+
+    with pyvista.vtk_verbosity("off"), pyvista.VtkErrorCatcher(send_to_logging=False) as caught:
+        yield
+    for event in caught.events:
+        if "error" in f"{event.kind} {event.alert}".lower():
+            raise OSError(event.alert)
+
+
+@contextmanager
+def _naming_faults(file: Path) -> Iterator[None]:
+    said = io.StringIO()
+    try:  # meshio prints its complaint and exits
+        with redirect_stdout(said), redirect_stderr(said), warnings.catch_warnings(action="ignore"):
+            yield
+    except LocumError as error:
+        raise LocumError(f"{file}: {error}") from None
+    except MemoryError:
+        raise
+    except (Exception, SystemExit) as error:
+        if isinstance(error, ModuleNotFoundError) and error.name == "h5py":
+            raise missing_extra(f"{file}: Its format", "hdf5") from error
+        cause = said.getvalue() if isinstance(error, SystemExit) else str(error)
+        brief = re.sub(r"\s+", " ", cause).strip()[:160].rstrip(".") or "its layout is unknown"
+        raise LocumError(f"{file}: It is damaged, or is no mesh file ({brief}).") from error
