@@ -286,6 +286,12 @@ class SupportsRowChecks(Protocol):
 
 
 @runtime_checkable
+class SupportsOutsideSolver(Protocol):
+    def doubts(self, system: Any, inputs: Fields) -> Mapping[str, ndarray]:
+        """The rows that no model can be trusted on, by reason, such as those near designs that the solver failed on."""
+
+
+@runtime_checkable
 class SupportsColumnNames(Protocol):
     def column_names(self, system: Any) -> Mapping[str, Sequence[str]]:
         """For some inputs, what each column is called, so that a table may name them in place of numbering them."""

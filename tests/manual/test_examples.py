@@ -15,7 +15,7 @@ import locum
 from locum.identify.paper.replication.sources import matpower_case
 
 # Signatures, measurements that take minutes, and examples that need a cluster or a card. Their commands are parsed.
-NOT_RUN = {"docs/api.md", "docs/figures.md", "docs/cluster.md", "docs/gpu.md"}
+NOT_RUN = {"docs/api.md", "docs/figures.md", "docs/cluster.md", "docs/gpu.md", "docs/outside-solver.md"}
 SMALLER = {
     r"--rows \d{3,}": "",
     r"--sizes [\d,]+": "--sizes 50,100",

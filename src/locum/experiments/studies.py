@@ -121,7 +121,8 @@ def study(
                 data = Dataset(given.folder)
             else:
                 data = generate(plan, folder / "data" / Path(plan.name).name, cluster=cluster)
-            data.benchmark = plan  # its model settings hold, not those that the rows were first made under
+            # The plan's model settings hold, not those that the rows were first made under.
+            data.benchmark = data.benchmark.model_copy(update=plan.model_dump(include={"models", "model_settings"}))
             for model in specs:
                 first = Trial(folder.absolute(), data, model, _settings(model, data, seconds), seeds[0], device)
                 if _takes_part(kind, first, cluster):

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy import ndarray
 
-from locum.contracts import Fields, simulating_device
+from locum.contracts import Fields, SupportsOutsideSolver, simulating_device
 from locum.data.problem import Problem
 from locum.errors import LocumError
 from locum.fields import count_rows, take
@@ -26,6 +26,8 @@ def simulator_for(problem: Problem, device: str) -> Any:
             f"The model in {problem.folder} was saved without its system, which the simulator needs. "
             "Give its dataset with --data, or run `locum calibrate` on it once."
         )
+    if isinstance(problem.use_case, SupportsOutsideSolver):
+        raise LocumError("A model never starts a command. Give the solver's TOML file with --solver.")
     if EXACT not in problem.use_case.models:
         raise LocumError(
             f"{problem.benchmark.name} has no simulator that locum can run. "

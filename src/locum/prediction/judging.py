@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy import ndarray
 
-from locum.contracts import Fields
+from locum.contracts import Fields, SupportsOutsideSolver
 from locum.data.problem import Problem
 from locum.errors import LocumError
 from locum.fields import count_rows, take
@@ -32,6 +32,7 @@ class Judge:
 
     def __init__(self, trained: Trained, problem: Problem, tolerance: Any = None) -> None:
         self._calibration, self._shapes = trained.calibration, output_shapes(problem)
+        self._problem = problem
         self.is_exact = is_simulator(trained.model, problem.use_case)
         ranges = self._calibration.ranges if self._calibration else dict.fromkeys(self._shapes, 0.0)
         units = {name: problem.variables[name].unit for name in self._shapes}
@@ -46,6 +47,8 @@ class Judge:
         else:
             sizes = np.array([largest_magnitudes(values) for values in predicted.values()])
             bounds, doubts = np.zeros(sizes.shape), {} if self.is_exact else {UNCALIBRATED: np.ones(rows, bool)}
+        if isinstance(use_case := self._problem.use_case, SupportsOutsideSolver):
+            doubts |= use_case.doubts(self._problem.system, inputs)
         is_finite = np.isfinite(sizes).all(axis=0)
         # Of several doubts, the last is given as the reason.
         doubts[NO_SOLUTION if self.is_exact else NO_ANSWER] = ~is_finite

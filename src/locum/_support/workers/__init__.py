@@ -10,6 +10,7 @@ from pathlib import Path
 from threading import Event
 from typing import Any, Protocol, TypeVar
 
+from locum._support.workers.stopping import stopped_when
 from locum.errors import missing_extra
 
 Item = TypeVar("Item")
@@ -87,15 +88,21 @@ def _in_order(pool: Pool, items: Iterable[Any]) -> Iterator[Any]:
 class _Threads(AbstractContextManager["_Threads"]):
     def __init__(self, job: Callable[[Any], Any], threads: int) -> None:
         self._job, self._threads, self._executor = job, threads, ThreadPoolExecutor(threads)
+        self._has_ended = Event()
 
     def __exit__(self, *_: object) -> None:
+        self._has_ended.set()
         self._executor.shutdown(cancel_futures=True)
 
     def capacity(self) -> int:
         return 2 * self._threads
 
     def submit(self, items: list[Any]) -> Any:
-        return self._executor.submit(list, map(self._job, items))
+        return self._executor.submit(self._work, items)
+
+    def _work(self, items: list[Any]) -> list[Any]:
+        with stopped_when(self._has_ended.is_set):
+            return list(map(self._job, items))
 
     def collect(self, future: Any) -> list[Any]:
         return future.result()

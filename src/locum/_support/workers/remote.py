@@ -21,6 +21,7 @@ from threadpoolctl import threadpool_limits
 
 from locum._support.cores import limited_to
 from locum._support.folders import writing_under
+from locum._support.workers.stopping import stopped_when
 from locum.errors import LocumError
 
 PATIENCE_SECONDS = 15  # for tasks to stop. One that takes longer has lost its permit, and writes no more
@@ -70,12 +71,23 @@ def work(task: bytes) -> tuple[list[Any], float]:
             job = _job(request)
         except LocumError as error:
             raise LocumError(f"On the worker {get_worker().address}, which joined later: {error}") from None
-        with writing_under(request.permit), _whole_process() if request.alone else nullcontext():
+        with (
+            writing_under(request.permit),
+            stopped_when(_is_unwanted(request)),
+            _whole_process() if request.alone else nullcontext(),
+        ):
             start = time.perf_counter()
             results = [job(item) for item in pickle.loads(items) if request.name not in _cancelled]
             return results, time.perf_counter() - start
     finally:
         _running.remove(request.name)
+
+
+def _is_unwanted(request: Request) -> Callable[[], bool]:
+    """A client that is killed cancels nothing, but the scheduler then releases its tasks."""
+    worker = get_worker()
+    task = worker.state.tasks.get(worker.get_current_task())
+    return lambda: request.name in _cancelled or task is None or task.state == "cancelled"
 
 
 async def cancel(name: str) -> None:

@@ -1,0 +1,1 @@
+"""An outside program as the simulator: locum draws designs, runs it on each, and reads its results."""

@@ -1,0 +1,73 @@
+import numpy as np
+import pytest
+
+from locum.command.results import RUN_LOG, CaseFiles, Failed
+from locum.command.settings import Check, Result
+
+
+@pytest.fixture
+def files(tmp_path):
+    (tmp_path / RUN_LOG).write_text("load 1.5D+02\nload 2.5-102\nat 1, 2\nresidual -5\nCl = nan\nCd = *****\nEnd\n")
+    (tmp_path / "f.json").write_text('{"lift": 2, "last": {"Cl": [3, 4]}, "drift": 0.1, "blank": null}')
+    (tmp_path / "cut.json").write_text('{"lift": 2')
+    (tmp_path / "h.csv").write_text("step,lift\n1,0.5\n2,0.75\n")
+    np.savez(tmp_path / "a.npz", lift=[[1, 2]])
+    for time in "9", "10", "9.5":
+        (tmp_path / time).mkdir()
+        (tmp_path / time / "f.json").write_text(f'{{"lift": {time}}}')
+    return CaseFiles(tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("result", "expected"),
+    [
+        ("f.json", 2),
+        ({"file": "f.json", "key": "last.Cl"}, [3, 4]),
+        ({"file": "f.json", "key": "last.Cl.-1"}, 4),
+        ("h.csv", 0.75),
+        ({"file": "h.csv", "every": True}, [0.5, 0.75]),
+        ("a.npz", [[1, 2]]),
+        ("*/f.json", 10),
+        ({"pattern": r"load (\S+)"}, 2.5e-102),
+        ({"pattern": r"load (\S+)", "every": True}, [150, 2.5e-102]),
+        ({"pattern": r"at (\S+) (\S+)"}, [1, 2]),
+    ],
+)
+def test_a_result_is_found(files, result, expected):
+    found, _ = files.read({"lift": Result.model_validate(result)}, None)
+
+    assert found["lift"].tolist() == expected
+
+
+@pytest.mark.parametrize(
+    ("result", "reason"),
+    [
+        ("none.json", "it wrote no none.json"),
+        ("cut.json", "cut.json cannot be read"),
+        ({"file": "f.json", "key": "drag"}, "f.json lacks 'drag' .it has lift, last"),
+        ({"file": "h.csv", "key": "drag"}, "h.csv lacks 'drag' .it has step, lift"),
+        ({"file": "f.json", "key": "blank"}, "not finite"),
+        ({"file": "f.json", "key": "last"}, "no number"),
+        ({"pattern": r"Cl = (\S+)"}, "not finite"),
+        ({"pattern": r"Cd = (\S+)"}, "no number"),
+        ({"pattern": r"Cm = (\S+)"}, "the log lacks"),
+    ],
+)
+def test_a_result_that_is_no_finite_number_fails_the_run(files, result, reason):
+    with pytest.raises(Failed, match=reason):
+        files.read({"lift": Result.model_validate(result)}, None)
+
+
+def test_each_kind_of_check_can_pass_and_fail(files):
+    passing = [{"has": "^End$"}, {"lacks": "ERROR"}, {"file": "f.json", "key": "drift", "below": 0.2, "above": 0}]
+    files.check(Check(**own) for own in passing)
+    for failing in (
+        {"has": "converged"},
+        {"lacks": r"\*{5}"},
+        {"file": "f.json", "key": "drift", "above": 0.1},
+        {"pattern": r"residual (\S+)", "below": 1e-3},
+        {"pattern": r"Cl = (\S+)", "below": 1},
+        {"file": "none.log", "lacks": "ERROR"},
+    ):
+        with pytest.raises(Failed):
+            files.check([Check(**failing)])

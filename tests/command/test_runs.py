@@ -1,0 +1,193 @@
+import json
+import shutil
+
+import numpy as np
+import pytest
+from command.toy import SOLVER, calls, generate, write_toy
+
+import locum
+from locum import LocumError, LocumWarning
+from locum.command.scripts import digests_of
+from locum.data.resimulation import simulator_for
+
+THREE_RUNS = {"train": 1, "val": 1, "test": 1}
+
+
+def test_runs_outlive_changes_to_rows_results_and_checks(tmp_path):
+    write_toy(tmp_path)
+    first = generate(tmp_path, workers=2)
+    train, test = np.array(first["train"]["x"]), np.array(first["test"]["x"])
+
+    np.testing.assert_allclose(first["train"]["total"], train + 2 * first["train"]["y"], rtol=1e-5)
+    assert len(calls(tmp_path)) == 6 and generate(tmp_path).id == first.id
+
+    again = {"pattern": r"= (\S+)"}
+    write_toy(tmp_path, results__again=again, solver__converged=[{"lacks": "diverged"}], splits__train=6)
+    more = generate(tmp_path)
+
+    assert len(calls(tmp_path)) == len(set(calls(tmp_path))) == 8
+    assert (more["train"]["x"][:4] == train).all() and (more["test"]["x"] == test).all()
+    assert more.benchmark.outputs == ["total", "again"]
+    assert (locum.open_dataset(tmp_path / "data/earlier/1")["train"]["x"] == train).all()
+
+
+def test_other_templates_scripts_or_versions_are_run_anew(tmp_path, caplog):
+    for name in "deck", "version":
+        (tmp_path / name).write_text("1")
+    write_toy(tmp_path, solver__version=["cat", "@here@/version"], solver__templates="deck", splits=THREE_RUNS)
+    generate(tmp_path)
+    for runs, (file, words) in enumerate({"deck": "templates", "solve.sh": "scripts", "version": "version"}.items(), 2):
+        before = (tmp_path / file).read_text()
+        (tmp_path / file).write_text(before + "\n#")
+        generate(tmp_path)
+        assert len(calls(tmp_path)) == 3 * runs and f"{words} changed" in caplog.text
+        (tmp_path / file).write_text(before)
+
+    generate(tmp_path)
+    assert len(calls(tmp_path)) == 12
+
+
+def test_a_python_script_counts_by_its_meaning_and_its_imports(tmp_path):
+    def digests(script, helper):
+        (tmp_path / "main.py").write_text(script)
+        (tmp_path / "helper.py").write_text(helper)
+        return digests_of(tmp_path / "main.py")
+
+    usual = digests("from helper import k", "k = 1")
+
+    assert digests('"""Doc."""\nfrom helper import k  # why', "k=1") == usual
+    assert digests("from helper import k", "k = 2") != usual
+
+
+def test_new_read_steps_run_alone_and_never_see_what_the_old_ones_wrote(tmp_path):
+    def reading(script):
+        write_toy(tmp_path, solver__read=["sh", "-c", script], results={"found": "out.json"})
+        return generate(tmp_path)["train"]["found"].tolist()
+
+    assert reading("""echo '{"found": 1}' > out.json""") == [1] * 4
+    assert reading("""echo '{"found": 2}' > out.json""") == [2] * 4
+    with pytest.raises(LocumError, match=r"it wrote no out\.json"):
+        reading("true")
+    assert len(calls(tmp_path)) == 6
+
+
+def test_a_run_that_fails_yet_exits_with_0_is_counted_and_never_a_row(tmp_path):
+    write_toy(tmp_path, limit=0.7, splits__train=20, solver__converged=[{"lacks": "diverged"}])
+    with pytest.warns(LocumWarning, match=r"the log has 'diverged'.*cluster where x > 0\.6"):
+        data = generate(tmp_path)
+    failed = [line for line in calls(tmp_path) if float(line.split()[0]) > 0.7]
+    logs = [log.read_text() for log in (tmp_path / "data/cases").glob("*/*/locum-run.log")]
+
+    assert data["train"].rows == 20 and data["train"]["x"].max() <= 0.7
+    assert sum(sum(split.rejected.values()) for split in data.manifest.splits.values()) == len(failed) > 5
+    assert logs.count("diverged\n") == len(failed) == (tmp_path / "data/runs.csv").read_text().count("diverged")
+
+    answer = locum.predict(locum.train("mean", data), {"x": np.array([0.2, 0.72]), "y": np.array([1.5, 1.5])})
+    assert ["solver failed" in reason for reason in answer.reason] == [False, True]
+
+
+def test_it_stops_if_the_first_runs_all_fail_and_repeats_them_once_the_machine_is_mended(tmp_path):
+    write_toy(tmp_path, f"[ -e {tmp_path}/licence ] || {{ echo no licence; exit 3; }}\n{SOLVER}", splits__train=50)
+    with pytest.raises(LocumError, match=r"(?s)first 5 runs all failed.*exited with 3.*no licence"):
+        generate(tmp_path)
+    assert len(list((tmp_path / "data/cases").glob("*/*/locum-run.log"))) == 5
+
+    (tmp_path / "licence").touch()
+    assert generate(tmp_path, rows=5).manifest.splits["train"].rejected == {}
+
+
+def test_what_an_interrupted_run_left_is_never_read(tmp_path):
+    write_toy(tmp_path, splits=THREE_RUNS)
+    generate(tmp_path)
+    record = next((tmp_path / "data/cases").glob("*/*/locum-run.json"))
+    record.unlink()
+    (record.parent / "stale.txt").touch()
+    generate(tmp_path)
+
+    assert len(calls(tmp_path)) == 4 and not (record.parent / "stale.txt").exists()
+
+
+def test_a_slow_run_is_made_again_only_with_more_time(tmp_path):
+    script = f"[ -e {tmp_path}/once ] || {{ touch {tmp_path}/once; sleep 600; }}\n{SOLVER}"
+    write_toy(tmp_path, script, splits=THREE_RUNS, solver__seconds=2)
+    for _ in range(2):
+        with pytest.warns(LocumWarning, match="because it passed the time limit"):
+            generate(tmp_path)
+
+    assert generate(tmp_path, settings={"solver.seconds": 60}).manifest.splits["train"].rejected == {}
+
+
+def test_values_are_arguments_and_the_dataset_holds_the_digits_that_the_solver_read(tmp_path):
+    words = ["a; touch shell-ran", "$(touch shell-ran) `touch shell-ran`"]
+    script = 'printf "%s\\n" "$3" >> "$CALLS"; echo "sum =" $1; echo done'
+    run = ["sh", "@here@/solve.sh", "@x:5@", "@y@", "@word@"]
+    write_toy(tmp_path, script, parameters__word=words, solver__run=run)
+    train = generate(tmp_path)["train"]
+
+    assert (train["total"] == train["x"]).all()
+    assert set(calls(tmp_path)) == set(words) and not list(tmp_path.rglob("shell-ran"))
+
+
+def test_no_design_is_in_two_splits(tmp_path):
+    write_toy(tmp_path, parameters={"x": {"choices": [1, 2]}, "y": {"range": [1, 3], "integer": True}})
+    data = generate(tmp_path)
+
+    assert len({(x, y) for split in data.values() for x, y in zip(split["x"], split["y"], strict=True)}) == 6
+    with pytest.raises(LocumError, match="6 different designs"):
+        generate(tmp_path, rows=5)
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({"solver__run": ["echo", "@x@", "@yy@"]}, "Unknown parameter in the commands of toy: 'yy'. Did you mean 'y'"),
+        ({"parameters__z": [0, 1]}, "'z' would not reach the solver"),
+        ({"solver__run": "echo @x@ @y@"}, "each argument apart"),
+        ({"solver__run": ["echo", "@x@", "@y@", ">", "out"]}, "no shell"),
+        ({"solver__run": ["sh", "solve.sh", "@x@", "@y@"]}, "write @here@/solve.sh"),
+        ({"solver__run": ["echo", "@x:2@", "@y@"]}, "Widen"),
+        ({"solver__run": ["no-ccx", "@x@", "@y@"], "solver__install": "apt install x"}, "no-ccx.*run: apt install x"),
+        ({"solver": {"run": ["echo", "@x@", "@y@"]}}, "`converged` is missing"),
+        ({"solver__templates": "solve.sh", "results": {"total": {"file": "*.sh", "pattern": "(1)"}}}, "templates hold"),
+        ({"results": {"total": "../other/out.json"}}, "within the case's folder"),
+        ({"results": {"total": {"pattern": "sum"}}}, "round brackets"),
+        ({"parameters__x": [1, 0]}, "is no range"),
+        ({"parameters__x": {"range": [0, 1], "log": True}}, "above 0"),
+        ({"parameters__x": {"range": [0, 1], "ood": [0.5, 2]}}, "overlaps"),
+        ({"parameters__Total": [0, 1]}, "is taken"),
+        ({"splits__ood": 3}, "needs a parameter with a range for it"),
+    ],
+)
+def test_a_faulty_file_is_refused_before_any_run(tmp_path, changes, message):
+    write_toy(tmp_path, **changes)
+    with pytest.raises(LocumError, match=message):
+        generate(tmp_path)
+    assert not (tmp_path / "data").exists()
+
+
+def test_a_dataset_or_a_model_never_starts_a_command(tmp_path):
+    plan = locum.load_benchmark(write_toy(tmp_path, splits={"train": 4, "val": 2, "test": 2}))
+    data = generate(tmp_path)
+    locum.train("mean", data, tmp_path / "model")
+    shutil.rmtree(tmp_path / "data/cases")
+    for path in tmp_path / "data/manifest.json", tmp_path / "model/problem/problem.json":
+        record = json.loads(path.read_text())
+        assert "solve.sh" not in path.read_text()
+        solver = plan.system.solver.model_dump(mode="json")
+        record["benchmark"]["solver"] = record["benchmark"]["system"]["solver"] = solver
+        path.write_text(json.dumps(record))
+    data = locum.open_dataset(tmp_path / "data")
+
+    for attempt in (
+        lambda: locum.generate(data.benchmark, tmp_path / "again"),
+        lambda: locum.generate(locum.load_benchmark(data.benchmark, {"splits.train.rows": 9}), tmp_path / "again"),
+        lambda: locum.generate(locum.load_model(tmp_path / "model").problem.benchmark, tmp_path / "again"),
+        lambda: locum.predict(tmp_path / "model", data, fallback=True),
+        lambda: simulator_for(data, "cpu", ""),  # as online studies and competitions do
+    ):
+        with pytest.raises(LocumError, match=r"never starts a command|cannot start"):
+            attempt()
+    baseline = locum.score(tmp_path / "model", data)["speed"]["industrial"]["baselines"]["exact"]
+
+    assert baseline["seconds_per_row"] == data.system.seconds > 0
+    assert len(calls(tmp_path)) == 8
