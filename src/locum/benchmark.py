@@ -13,6 +13,7 @@ from typing import Any, Generic, Literal, Self, TypeVar
 from pydantic import (
     Field,
     NonNegativeFloat,
+    NonNegativeInt,
     PositiveFloat,
     PositiveInt,
     ValidationInfo,
@@ -49,10 +50,24 @@ class Thresholds(Settings):
         return self
 
 
+class Correlations(Settings):
+    """The smallest correlations that earn each of the two better grades."""
+
+    great: float = Field(ge=0, lt=1)
+    acceptable: float = Field(ge=0, lt=1)
+
+    @model_validator(mode="after")
+    def _in_order(self) -> Self:
+        if self.great < self.acceptable:
+            raise ValueError("`great` must not be below `acceptable`")
+        return self
+
+
 class AccuracyRule(Thresholds):
-    """The metric that grades one output, and its thresholds."""
+    """The metric that grades one output, and its thresholds. A scalar may be graded on its ranking of rows too."""
 
     metric: Metric
+    spearman: Correlations | None = None
 
 
 class LawRule(Thresholds):
@@ -95,6 +110,7 @@ class Benchmark(Settings, Generic[System, Sampling]):
     system: System
     splits: dict[Literal["train", "val", "test", "ood"], Split[Sampling]] = Field(min_length=1)
     accuracy: dict[str, AccuracyRule]
+    time_axis: dict[str, NonNegativeInt] = {}  # by output whose row is a whole trajectory
     laws: dict[str, LawRule] = {}
     floors: Floors = Floors()
     rules: str | None = None  # that make the score; our own by default
@@ -135,6 +151,7 @@ class Benchmark(Settings, Generic[System, Sampling]):
                 f"no output is graded. Add [accuracy.{self.outputs[0]}], with `metric`, `great` and `acceptable`"
             )
         _check_among("output under `accuracy`:", self.accuracy, self.outputs)
+        _check_among("output under `time_axis`:", self.time_axis, self.outputs)
         laws = find_use_case(self.use_case).laws
         _check_among("law", self.laws, laws)
         for name in self.laws:
@@ -298,7 +315,7 @@ def _extended(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, 
     broken = [name for name, law in laws.items() if any(variable in removed for variable in law.needs)]
     if "rules" not in nested and any(name in broken for name in base.get("laws", ())):
         table.pop("rules", None)  # another's scoring rules count on all of their laws
-    for key, obsolete in ("accuracy", removed), ("laws", broken):
+    for key, obsolete in ("accuracy", removed), ("time_axis", removed), ("laws", broken):
         rules, restated = table.get(key), nested.get(key, {})
         if isinstance(rules, Mapping) and isinstance(restated, Mapping):
             table[key] = {name: rule for name, rule in rules.items() if name not in obsolete or name in restated}

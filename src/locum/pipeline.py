@@ -3,15 +3,15 @@
 from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 from locum._support.devices import check_device
 from locum._support.folders import PathLike, claim, write_record
 from locum._support.reuse.rule import set_aside
 from locum._support.workers import Cluster
-from locum.benchmark import Benchmark, find_use_case, load_benchmark
+from locum.benchmark import Benchmark, built_in_benchmarks, find_use_case, load_benchmark
 from locum.contracts import simulating_device
-from locum.data.dataset import Dataset
+from locum.data.dataset import Dataset, open_dataset
 from locum.data.generation import generate
 from locum.errors import LocumError
 from locum.models.selection import named_models, select_models
@@ -39,7 +39,7 @@ class Run(NamedTuple):
 
 
 def run(
-    benchmark: PathLike | Benchmark,
+    benchmark: PathLike | Benchmark | Dataset,
     out: PathLike | None = None,
     *,
     models: Any = None,
@@ -56,18 +56,22 @@ def run(
     `earlier/`, and made again.
 
     Args:
-        benchmark: A built-in name, a benchmark file or a `Benchmark`.
+        benchmark: A built-in name, a benchmark file or a `Benchmark`. Or a stored dataset, which is used where it is.
         out: `runs/BENCHMARK` by default.
         models: A list of what `train` takes, or a dict that names each. The benchmark's own list by default.
-        rows: Training rows; the other splits keep their proportion.
+        rows: Training rows; the other splits keep their proportion. Of a stored dataset, how many to train on.
         seed: Of the data and of training.
         cluster: A Dask scheduler's address or a `Client`, which generates the data. Models are trained and timed here.
         device: Where models run, and where rows are simulated if the use case can do that there.
         settings: Changes to the benchmark, such as {"model_settings.fc.epochs": 5}.
         replace: Train anew in place of a saved model.
     """
-    plan = load_benchmark(benchmark, settings)
-    plan = plan if rows is None else plan.with_rows(rows)
+    stored = _stored_dataset(benchmark, settings, cluster)
+    if stored:
+        plan = stored.benchmark
+    else:
+        plan = load_benchmark(cast(PathLike | Benchmark, benchmark), settings)
+        plan = plan if rows is None else plan.with_rows(rows)
     specs = select_models(plan, named_models(models))
     if not specs:
         raise LocumError("There is no model to run. Name at least one, such as --models exact.")
@@ -75,7 +79,7 @@ def run(
     with claim(Path("runs", Path(plan.name).name) if out is None else out, KIND, RECORD) as folder:
         write_record(folder / RECORD, KIND, FORMAT, {})
         simulated_on = simulating_device(find_use_case(plan.use_case), device)
-        data = generate(plan, folder / "data", seed=seed, cluster=cluster, device=simulated_on)
+        data = stored or generate(plan, folder / "data", seed=seed, cluster=cluster, device=simulated_on)
         for spec in specs:  # a wrong setting shows before any training
             spec.build(spec.task(data, seed, device), plan.model_settings.get(spec.name, {}))
         _keep_other_scores(folder, data)
@@ -87,11 +91,28 @@ def run(
                 folder / "models" / spec.name,
                 seed=seed,
                 device=device,
+                rows=rows if stored else None,
                 settings=plan.model_settings.get(spec.name),
                 replace=replace,
             )
             scorecards[spec.name] = score(trained, data, json=folder / "scorecards" / f"{spec.name}.json")
         return Run(scorecards, write_report(list(scorecards.values()), folder / "report.html"))
+
+
+def _stored_dataset(given: Any, settings: Mapping[str, Any] | None, cluster: Cluster) -> Dataset | None:
+    """The dataset that `given` is or names, under these settings. Its folder is not written to."""
+    if isinstance(given, Benchmark):
+        return None
+    if not isinstance(given, Dataset):
+        folder = Path(given).expanduser()
+        if folder.suffix.lower() in (".csv", ".xlsx", ".parquet"):
+            raise LocumError(f"{given} is a table. Import it first: locum import {given} --outputs A,B --out DIR")
+        is_built_in = given == folder.name and folder.is_dir() and given.lower() in built_in_benchmarks()
+        if is_built_in or not folder.is_dir():
+            return None
+    if cluster is not None:
+        raise LocumError("A stored dataset needs no cluster, since no rows are made. Leave out --cluster.")
+    return open_dataset(given).with_settings(settings or {})
 
 
 def _keep_other_scores(folder: Path, data: Dataset) -> None:

@@ -31,10 +31,24 @@ def test_mixed_cells_keep_their_fields(tmp_path, name):
 
 
 def test_exodus_blocks_share_their_points_and_are_not_displaced(tmp_path):
-    pytest.importorskip("netCDF4")
+    netcdf = pytest.importorskip("netCDF4")
     moved = {f"disp_{axis}": np.ones(5) for axis in "xyz"}
-    meshio.write(tmp_path / "a.e", meshio.Mesh(POINTS, CELLS, {"T": HEAT, **moved}))
-    assert_is_mixed(read_mesh(tmp_path / "a.e"))
+    meshio.write(path := tmp_path / "a.e", meshio.Mesh(POINTS, CELLS, {"T": HEAT, **moved}))
+    assert_is_mixed(read_mesh(path))
+
+    with netcdf.Dataset(path, "a") as file:  # as a solver writes it, with a second step and a global variable
+        file.file_size = np.int32(1)
+        for name, values in zip("xyz", POINTS.T, strict=True):
+            file.createVariable(f"coord{name}", "f8", "num_nodes")[:] = values
+        file["eb_prop1"][:], file["time_whole"][:] = [1, 2], [0, 2.5]
+        file.createDimension("num_glo_var", 1)
+        file.createVariable("name_glo_var", "S1", ("num_glo_var", "len_string"))[0, :4] = np.array([*"lift"], "S1")
+        file.createVariable("vals_glo_var", "f8", ("time_step", "num_glo_var"))[:] = [[3], [4]]
+        for k in range(1, 5):
+            file[f"vals_nod_var{k}"][1] = 2 * file[f"vals_nod_var{k}"][0]
+    first, second = read_series(path)
+    assert_is_mixed(first)
+    assert second.time == 2.5 and second.field("lift")[0] == 4 and (second.point_data["disp"] == 2).all()
 
 
 @pytest.mark.parametrize("order", [[2, 0, 1], [0, 2, 1], [0, 1, 2]])

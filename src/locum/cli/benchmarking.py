@@ -1,5 +1,7 @@
 """The main path: run, generate, import, train, score and report."""
 
+import shlex
+import warnings
 from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any
@@ -8,12 +10,13 @@ from typer import Argument, Option
 
 import locum
 from locum.cli.options import BenchmarkName, Changes, Cluster, Data, Device, Out, Replace, Rows, Seed, names, settings
+from locum.errors import LocumError, LocumWarning
 
 SettingsFile = Annotated[str | None, Option("--settings", metavar="FILE", help="TOML, or LIPS's FILE.ini:SECTION.")]
 
 
 def run(
-    benchmark: BenchmarkName,
+    benchmark: Annotated[str, Argument(help="A built-in name (see `locum list`), a TOML file or a stored dataset.")],
     models: Annotated[str | None, Option(metavar="A,B", help="The benchmark's own list by default.")] = None,
     rows: Rows = None,
     out: Annotated[Path | None, Option(metavar="DIR", help="runs/BENCHMARK by default.")] = None,
@@ -64,13 +67,47 @@ def generate(
 
 
 def import_(
-    folder: Annotated[Path, Argument(help="Holds train/, val/, test/ or test_ood_topo/.")],
-    benchmark: Annotated[str, Option("--benchmark", metavar="NAME", help="Whose system and rules apply.")],
+    source: Annotated[Path, Argument(help="A table with one case a row, or a folder in LIPS's layout.")],
     out: Out,
+    outputs: Annotated[str | None, Option(metavar="A,B", help="Columns, or fields of the mesh files.")] = None,
+    inputs: Annotated[str | None, Option(metavar="A,B", help="Every other column of numbers by default.")] = None,
+    ignore: Annotated[str | None, Option(metavar="A,B", help="Columns that are neither.")] = None,
+    ood: Annotated[str | None, Option(metavar="RULE", help="Hold out `edge`, or such as `angle>11`.")] = None,
+    seconds: Annotated[str | None, Option(metavar="S", help="The solver's time for a case, or its column.")] = None,
+    suspects: Annotated[
+        str, Option(metavar="WHAT", help="For cases that look unconverged: keep, test-only or drop.")
+    ] = "test-only",
+    skip_faulty: Annotated[bool, Option("--skip-faulty", help="Leave out the cases that cannot be read.")] = False,
+    last: Annotated[bool, Option("--last", help="Of a file with several times, take only the last.")] = False,
+    prefer: Annotated[str, Option(metavar="WHERE", help="For a field that is on both: point or cell.")] = "point",
+    seed: Seed = 0,
+    benchmark: Annotated[str | None, Option(metavar="NAME", help="For LIPS's layout: whose rules apply.")] = None,
     changes: Changes = None,
 ) -> None:
-    """Import a dataset in LIPS's layout."""
-    _print_dataset(locum.import_dataset(folder, benchmark, out, settings=settings(changes)))
+    """Import a table of cases with their result files, or a dataset in LIPS's layout."""
+    if benchmark is not None:
+        if outputs or inputs or ignore or ood or seconds or skip_faulty or last:
+            raise LocumError("--benchmark is for LIPS's layout, and goes only with --out and --set. Leave it out.")
+        _print_dataset(locum.import_dataset(source, benchmark, out, settings=settings(changes)))
+        return
+    with warnings.catch_warnings(action="ignore", category=LocumWarning):  # they are among the notes below
+        data = locum.import_cases(
+            source,
+            names(outputs) or (),
+            out,
+            inputs=names(inputs),
+            ignore=names(ignore) or (),
+            ood=ood,
+            seconds=seconds,
+            suspects=suspects,
+            skip_faulty=skip_faulty,
+            last=last,
+            prefer=prefer,
+            seed=seed,
+            settings=settings(changes),
+        )
+    _print_dataset(data)
+    _print_import(data)
 
 
 def train(
@@ -149,6 +186,26 @@ def _print_dataset(data: Any) -> None:
         if failed:
             line += f" ({failed:,} failed, and kept)"
         print(line)
+
+
+def _print_import(data: Any) -> None:
+    from locum.geometry import MESH_INPUTS, POINTS
+
+    def described(name: str) -> str:
+        variable = data.variables[name]
+        if name == POINTS:
+            return f"the {variable.shape[-1]}-D mesh"
+        unit = f" [{variable.unit}]" if variable.unit else ""
+        return f"{name}{unit} (on {variable.location}s)" if variable.location else f"{name}{unit}"
+
+    print("Inputs: ", ", ".join(described(name) for name in data.benchmark.inputs if name not in MESH_INPUTS[1:]))
+    print("Outputs:", ", ".join(map(described, data.benchmark.outputs)))
+    print("Every input must be known before the solver runs. Name any other column with --outputs or --ignore.")
+    for note in data.manifest.notes:
+        print(f"Note: {note}")
+    if "ood" not in data:
+        print("No case tests extrapolation. To hold out the edge of the design space, import with --ood edge.")
+    print(f"Next: locum run {shlex.quote(str(data.folder))}")
 
 
 COMMANDS: dict[str, Callable[..., None]] = {

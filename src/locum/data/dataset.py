@@ -15,9 +15,9 @@ from locum._support.display import html_table
 from locum._support.folders import PathLike, read_record, write_record
 from locum._support.reuse.checksums import verify
 from locum._support.reuse.code import Code
-from locum._support.reuse.rule import made_by
+from locum._support.reuse.rule import differences, made_by
 from locum._support.settings import Settings, validated
-from locum.benchmark import Benchmark, find_use_case, parse_benchmark
+from locum.benchmark import Benchmark, find_use_case, load_benchmark, parse_benchmark
 from locum.contracts import Origin, Variable
 from locum.data.arrays import BATCH_BYTES, ArrayFile
 from locum.data.checked import CheckedFile, Checksums
@@ -231,7 +231,22 @@ class Dataset(Mapping[str, Split]):
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Pickle only the folder's path, so that a worker opens it for itself."""
-        return _reopened, (self.folder.absolute(), self.id, self.benchmark.model_dump(mode="json"))
+        return _reopened, (
+            self.folder.absolute(),
+            self.id,
+            self.benchmark.model_dump(mode="json"),
+            self.manifest.benchmark,
+        )
+
+    def with_settings(self, settings: Mapping[str, Any]) -> "Dataset":
+        """The same rows under other thresholds or models. Nothing on disk changes."""
+        if not settings:
+            return self
+        before, after = (load_benchmark(self.benchmark, own).model_dump(mode="json") for own in (None, settings))
+        if changes := list(differences(recipe_of(before), recipe_of(after))):
+            raise LocumError(f"The rows in {self.folder} are stored, and cannot change: {listed(changes, 3)}.")
+        changed = {key: value for key, value in after.items() if value != before[key]}
+        return _under(Dataset(self.folder), self.manifest.benchmark | changed)
 
     @cached_property
     def system(self) -> Any:
@@ -285,8 +300,18 @@ def _digest(described: Mapping[str, Any]) -> str:
     return hashlib.sha256(json.dumps(described, sort_keys=True).encode()).hexdigest()[:16]
 
 
-def _reopened(folder: Path, expected_id: str, benchmark: Mapping[str, Any]) -> Dataset:
+def _under(data: Dataset, table: dict[str, Any]) -> Dataset:
+    """Give a newly opened dataset this benchmark table, in memory."""
+    data.manifest = data.manifest.model_copy(update={"benchmark": table})
+    data.benchmark = parse_benchmark(table, str(data.folder))
+    return data
+
+
+def _reopened(folder: Path, expected_id: str, benchmark: Mapping[str, Any], table: Mapping[str, Any]) -> Dataset:
+    """`table` is the benchmark that its id counts. Its recipe must be the one on disk."""
     data = Dataset(folder)
+    grading = {key: table[key] for key in table.keys() - recipe_of(table).keys()}
+    _under(data, grading | recipe_of(data.manifest.benchmark))
     if data.id != expected_id:
         raise LocumError(f"{folder} holds another dataset there.")
     data.benchmark = parse_benchmark(benchmark, str(folder))

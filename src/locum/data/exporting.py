@@ -7,6 +7,7 @@ from locum._support.folders import PathLike, claim, read_record, write_record
 from locum._support.progress import progress
 from locum.data.dataset import STATUS, Dataset, open_dataset
 from locum.errors import LocumError, unknown
+from locum.fields import ragged_names
 
 KIND, FORMAT, RECORD = "export", 1, "export.json"
 # By name, so that only the one in use is imported.
@@ -26,6 +27,8 @@ def export(data: PathLike | Dataset, out: PathLike, *, to: str = "parquet") -> P
         raise unknown("layout", to, WRITERS)
     splits = [split for split in dataset.values() if split.solved_rows]
     names = [name for name in dataset.variables if name != STATUS]
+    if layout == "lips" and (uneven := ragged_names({name: dataset.variables[name].shape for name in names})):
+        raise LocumError(f"The rows of {uneven[0]!r} differ in size, and LIPS's layout has one. Export to parquet.")
     about = {"data": dataset.id, "layout": layout}
     with claim(out, KIND, RECORD) as folder:
         if (folder / RECORD).exists() and not about.items() <= read_record(folder / RECORD, KIND, FORMAT).items():

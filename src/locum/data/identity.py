@@ -12,6 +12,7 @@ from locum.contracts import Simulator
 # Of a benchmark, and of a use case. Anything that is not listed is taken to change the rows.
 _OTHER_KEYS = {
     "name", "description", "models", "model_settings", "industrial_batch", "accuracy", "laws", "floors", "rules",
+    "time_axis",
 }  # fmt: skip
 _OTHER_MEMBERS = {
     "benchmarks", "models", "laws", "rules", "wiring", "limits", "peers", "stated_seconds", "describe", "plots",

@@ -58,6 +58,7 @@ def from_arrays(
     ood: Pair | None = None,
     units: Mapping[str, str] | None = None,
     locations: Mapping[str, Location] | None = None,
+    time_axis: int | Mapping[str, int] | None = None,
     seconds_per_row: float | None = None,
     settings: Mapping[str, Any] | None = None,
 ) -> Dataset:
@@ -72,6 +73,7 @@ def from_arrays(
         ood: Rows from outside the training distribution, if there are any.
         units: By variable, for reports.
         locations: "point" or "cell", by field on a mesh. By default its length tells.
+        time_axis: Where a row is a whole trajectory, which of its axes is time: for every array output, or by name.
         seconds_per_row: Your simulator's, which is the baseline for speed.
         settings: Changes to the benchmark, such as {"accuracy.y.great": 0.1}.
     """
@@ -93,6 +95,7 @@ def from_arrays(
     variables = described(splits, outputs, units, locations)
     digest = checked_digest(splits, variables)
     notes += _hold_out(splits)
+    settings = {"time_axis": _time_axes(time_axis, {name: variables[name] for name in outputs}), **(settings or {})}
     plan = own_benchmark(out, splits, inputs, outputs, seconds_per_row, settings, "the arguments of from_arrays")
     origin = Origin(plan.system, variables, [*notes, speed_note(seconds_per_row)], {})
     return copy_dataset(out, plan, origin, {split: splits[split] for split in plan.splits}, digest)
@@ -258,6 +261,16 @@ def _check_split(split: str, fields: Fields, variables: Mapping[str, Variable], 
                 "Give every variable one row per sample, of the same shape in every split."
             )
         check_values(f"{name!r} of `{split}`", fields[name], variable, digest)
+
+
+def _time_axes(given: int | Mapping[str, int] | None, outputs: Mapping[str, Variable]) -> dict[str, int]:
+    if given is None:
+        return {}
+    axes = dict(given) if isinstance(given, Mapping) else {name: given for name, own in outputs.items() if own.shape}
+    for name, axis in axes.items():
+        if name in outputs and axis not in range(len(outputs[name].shape)):
+            raise LocumError(f"A row of {name!r} has shape {outputs[name].shape}, and no axis {axis} to be time.")
+    return axes
 
 
 def _hold_out(splits: dict[str, dict[str, ndarray]]) -> list[str]:

@@ -11,28 +11,38 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from locum._support.folders import replacing, write_text
+from locum.contracts import Variable
 from locum.data.dataset import Dataset, Split
+from locum.ragged import VARIES, Ragged
 
 
-def nested_column(rows: np.ndarray) -> pa.Array:
-    """An array as one column, with a list of fixed size for each axis of a row."""
+def nested_column(rows: np.ndarray | Ragged) -> pa.Array:
+    """A variable as one column, with a list for each axis of a row. It has a fixed size unless that axis varies."""
+    if isinstance(rows, Ragged):
+        nested = nested_column(rows.values)
+        for axis in reversed(range(rows.sizes.shape[1])):
+            lengths = np.repeat(rows.sizes[:, axis], rows.sizes[:, :axis].prod(axis=1))
+            nested = pa.ListArray.from_arrays(np.append(0, np.cumsum(lengths)), nested)
+        return nested
     nested = pa.array(rows.reshape(-1))
     for size in reversed(rows.shape[1:]):
         nested = pa.FixedSizeListArray.from_arrays(nested, size)
     return nested
 
 
+def _column(name: str, variable: Variable) -> pa.Field:
+    kind = pa.from_numpy_dtype(np.dtype(variable.dtype))
+    for size in reversed(variable.shape):
+        kind = pa.list_(kind) if size == VARIES else pa.list_(kind, size)
+    place = {"location": variable.location} if variable.location else {}
+    return pa.field(name, kind, metadata={"unit": variable.unit, **place})
+
+
 def write_splits(
     data: Dataset, splits: list[Split], names: list[str], folder: Path, advance: Callable[..., None]
 ) -> None:
     """Write the solved rows of these splits and variables, the system, and the card."""
-    variables = {name: data.variables[name] for name in names}
-    schema = pa.schema(
-        pa.field(
-            name, nested_column(np.empty((0, *variable.shape), variable.dtype)).type, metadata={"unit": variable.unit}
-        )
-        for name, variable in variables.items()
-    )
+    schema = pa.schema(_column(name, data.variables[name]) for name in names)
     for split in splits:
         with (
             replacing(folder / f"{split.name}.parquet") as unfinished,
@@ -52,7 +62,8 @@ def _dataset_card(data: Dataset, splits: list[Split], names: list[str]) -> str:
     columns = []
     for name in names:
         variable, role = data.variables[name], roles.get(name, "not for models")
-        shape = " × ".join(map(str, variable.shape)) or "one value"
+        varying = f"{variable.location}s" if variable.location else "varies"
+        shape = " × ".join(varying if size == VARIES else str(size) for size in variable.shape) or "one value"
         columns.append(f"| {_text(name)} | {role} | {shape} | {variable.dtype} | {_text(variable.unit)} |")
     lines = [
         "---",

@@ -42,6 +42,9 @@ def read_series(path: PathLike, only_last: bool = False) -> Iterator[MeshFields]
 
 def _snapshots(file: Path, steps: slice) -> Snapshots:
     suffix = file.suffix.lower()
+    if suffix in EXODUS and _misleads_vtk(file):
+        yield _by_meshio(file, "exodus"), None
+        return
     if suffix not in _BETTER_IN_PYVISTA:
         import meshio
 
@@ -49,9 +52,29 @@ def _snapshots(file: Path, steps: slice) -> Snapshots:
             yield from _from_xdmf(file, steps)
             return
         if suffix in meshio.extension_to_filetypes:
-            yield meshio.read(file, "gmsh" if suffix == ".msh" else None), None
+            yield _by_meshio(file, "gmsh" if suffix == ".msh" else None), None
             return
     yield from _from_pyvista(file, steps)
+
+
+def _by_meshio(file: Path, layout: str | None) -> Any:
+    import meshio
+
+    return meshio.read(file, layout)
+
+
+def _misleads_vtk(file: Path) -> bool:
+    """Whether an Exodus file has an array for each field and does not say so, as meshio writes it.
+
+    VTK then returns memory that it never filled, and reports no error.
+    """
+    from netCDF4 import Dataset
+
+    with Dataset(file) as stored:
+        is_unstated = "vals_nod_var1" in stored.variables and getattr(stored, "file_size", 0) != 1
+        if is_unstated and len(stored.dimensions["time_step"]) > 1:
+            raise LocumError("It has several time steps, and lacks Exodus's attribute file_size = 1. Add that.")
+    return is_unstated
 
 
 def _from_pyvista(file: Path, steps: slice) -> Snapshots:
@@ -63,7 +86,9 @@ def _from_pyvista(file: Path, steps: slice) -> Snapshots:
         times = sorted(set(reader.time_values or ())) if isinstance(reader, pyvista.TimeReader) else []
         if suffix in EXODUS:
             reader.disable_displacements()  # they would put the answer into the mesh
-            reader.enable_all_global_arrays()
+            global_names = [reader.reader.GetGlobalResultArrayName(k) for k in range(reader.number_global_arrays)]
+            for name in global_names:
+                reader.enable_global_array(name)
             reader.reader.SetSqueezePoints(False)
     for time in times[steps] or [None]:
         with _catching_vtk_errors():
@@ -72,15 +97,18 @@ def _from_pyvista(file: Path, steps: slice) -> Snapshots:
             data = reader.read()
         if suffix in EXODUS:
             data = data["Element Blocks"]
-            _keep_globals_at(times.index(time) if times else 0, data, reader.global_array_names)
+            _tidy_exodus(data, times.index(time) if times else 0, global_names)
         yield data, None if time is None else float(time)
 
 
-def _keep_globals_at(step: int, blocks: Any, names: list[str]) -> None:
-    """VTK gives each of Exodus's global variables at every time."""
-    for block in blocks:
-        for name in names if block is not None else ():
+def _tidy_exodus(blocks: Any, step: int, global_names: list[str]) -> None:
+    """VTK gives each global variable at every time, and calls the vector of disp_x and disp_y `disp_`."""
+    for block in filter(None, blocks):
+        for name in global_names:
             block.field_data[name] = block.field_data[name][step : step + 1].copy()
+        for data in block.point_data, block.cell_data:
+            for name in [name for name in data if name.endswith("_") and name[:-1] not in data]:
+                data[name[:-1]] = data.pop(name)
 
 
 def _from_xdmf(file: Path, steps: slice) -> Snapshots:
@@ -93,7 +121,7 @@ def _from_xdmf(file: Path, steps: slice) -> Snapshots:
     kinds = [grid.get("GridType", "Uniform") for grid in grids]
     is_unstructured = bool(grids) and "Mesh" not in "".join(own.get("TopologyType", "") for own in grids[0])
     if kinds == ["Uniform"] and is_unstructured:
-        yield meshio.read(file, "xdmf"), None
+        yield _by_meshio(file, "xdmf"), None
     elif sorted(kinds) == ["Collection", "Uniform"] and is_unstructured:
         with meshio.xdmf.TimeSeriesReader(file) as reader:
             points, cells = reader.read_points_cells()
@@ -127,7 +155,7 @@ def _naming_faults(file: Path) -> Iterator[None]:
     except MemoryError:
         raise
     except (Exception, SystemExit) as error:
-        if isinstance(error, ModuleNotFoundError) and error.name == "h5py":
+        if isinstance(error, ModuleNotFoundError) and error.name in ("h5py", "netCDF4"):
             raise missing_extra(f"{file}: Its format", "hdf5") from error
         cause = said.getvalue() if isinstance(error, SystemExit) else str(error)
         brief = re.sub(r"\s+", " ", cause).strip()[:160].rstrip(".") or "its layout is unknown"
