@@ -80,11 +80,11 @@ def filtered_study(grid: Grid, names: list[str], table: pd.DataFrame, most: int)
     """With the cases that it cleared without a solve."""
     count, is_cleared = FilteredStudy.count_unsolved, np.zeros((len(table), 1 + len(names)), bool)
 
-    def counting(study: FilteredStudy, surrogate: Any) -> Any:
-        for rows, outlook in study.outlooks(surrogate, "Comparing"):
+    def counting(study: FilteredStudy, bands: Any) -> Any:
+        for rows, outlook in study.outlooks(bands, "Comparing"):
             is_cleared.flat[rows[outlook.is_cleared]] = True
         is_cleared[study.ledger.is_solved] = False
-        return count(study, surrogate)
+        return count(study, bands)
 
     with patch.object(FilteredStudy, "count_unsolved", counting):
         study = locum.grid.screen(grid, contingencies=names, injections=table, threads=1, most=most, surrogate=True)

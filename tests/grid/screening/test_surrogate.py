@@ -11,7 +11,7 @@ import locum
 from locum._support.folders import cache_folder
 from locum.errors import LocumError
 from locum.grid.screening import checkpoints, work
-from locum.grid.screening.surrogate import ledger, study
+from locum.grid.screening.surrogate import bands, ledger, study
 from locum.grid.screening.tally import Tally
 from locum.grid.screening.words import summary
 
@@ -87,6 +87,17 @@ def test_it_finds_what_the_exact_study_finds(options):
     assert exact.counts["overloaded"] > 100 and exact.counts["islanded"]
     assert done.solved + done.cleared + done.counted == exact.counts["cases"]
     assert done.counted and done.solved < 0.6 * exact.counts["cases"]
+
+
+def test_bands_of_load_that_train_again_count_each_case_once(monkeypatch):
+    monkeypatch.setattr(bands, "FEWEST_BAND_STEPS", 100)
+    monkeypatch.setattr(study, "LEAST_GAIN", 0)
+    filtered, exact = (screen(series(), surrogate=own) for own in (True, False))
+    done = filtered.surrogate
+
+    assert_same_findings(filtered, exact)
+    assert done.training_steps == 3 * study.TRAINING_STEPS
+    assert done.cleared and done.solved + done.cleared + done.counted == exact.counts["cases"]
 
 
 def test_cases_with_unserved_load_or_no_solution_are_all_solved():

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 class Filtering:
     """How a surrogate dealt with a study's cases. Each was either solved, cleared or counted."""
 
-    solved: int  # exactly, training and audits included
+    solved: int  # exactly, the first training and the audits included
     cleared: int = 0  # surely with no new violation
     counted: int = 0  # surely in violation, but not among the worst
     undecided: int = 0  # of those, the ones whose voltage violations may or may not be new

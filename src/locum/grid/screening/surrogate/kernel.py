@@ -106,7 +106,7 @@ def _compare(
                 cases.may_set_record[case, step] |= highest > levels.record[element]
                 elements.beyond[element, step] += counted[case, step] & (excess > rounding)
                 if excess + margin > new:
-                    cases.possible_excess[case, step] = max(cases.possible_excess[case, step], excess + margin)
+                    cases.possible_excess[case, step] = max(cases.possible_excess[case, step], highest)
                     cases.is_surely_new[case, step] |= excess - margin > new
                     if excess > new:
                         cases.likely_excess[case, step] = max(cases.likely_excess[case, step], excess)

@@ -6,7 +6,9 @@ import numpy as np
 from numpy import ndarray
 
 from locum.grid.screening.batches import Findings
+from locum.grid.screening.ranking import VOLTAGE_WEIGHT
 from locum.grid.screening.surrogate.outlook import HARMLESS, Bars, records
+from locum.grid.screening.surrogate.training import HELD_WITHIN_PU
 from locum.grid.screening.tally import Tally
 
 FIRST_MARGIN, WIDENING = 1.5, 1.5  # times the largest error in training
@@ -67,8 +69,11 @@ def misjudged(claims: Claims, found: Findings, bars: Bars) -> ndarray:
     is_wrong |= ((flags["beyond_voltage_limits"] > 0) != claims.beyond_voltage_limits[own]) & ~claims.is_undecided[own]
     is_wrong |= flags["insecure"] != claims.insecure[own]
     cases = found.cases.columns
-    wrong = [found.rows[is_wrong], cases["row"][cases["severity"] > max(bars.cases, HARMLESS)]]
-    for seen, bar, record in zip(found.sightings, bars.violations, bars.records, strict=True):
+    # Held voltages tie, and any of them may take a table's last places.
+    tie = VOLTAGE_WEIGHT * HELD_WITHIN_PU * (cases["new_voltage_violations"] > 0)
+    wrong = [found.rows[is_wrong], cases["row"][cases["severity"] > max(bars.cases, HARMLESS) + tie]]
+    ties = [0.0] + [HELD_WITHIN_PU] * (len(bars.records) - 1)
+    for seen, bar, record in zip(found.sightings, np.add(bars.violations, ties), bars.records, strict=True):
         violations = seen.violations.columns
         wrong.append(violations["row"][violations["severity"] > bar])
         wrong.append(seen.worst["row"][seen.worst["excess"] > record[seen.violated]])

@@ -1,6 +1,6 @@
 """Run a study with a surrogate: train it, solve the cases that it doubts, audit the others, and count them."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -10,11 +10,12 @@ from locum._support.progress import progress
 from locum.errors import LocumError
 from locum.grid.screening.batches import Findings, Screener
 from locum.grid.screening.result import Filtering
+from locum.grid.screening.surrogate.bands import Band, by_load
 from locum.grid.screening.surrogate.intact import Intact, choose_steps, solve_intact
 from locum.grid.screening.surrogate.ledger import Claims, Ledger, misjudged
 from locum.grid.screening.surrogate.outlook import Features, Outlook, Surrogate
 from locum.grid.screening.surrogate.picks import likely_worst
-from locum.grid.screening.surrogate.training import Lessons, headroom, train
+from locum.grid.screening.surrogate.training import Lessons, Standing, train, train_again
 from locum.grid.screening.tally import Tally
 from locum.grid.screening.work import Work, Workers, solve_all
 
@@ -23,6 +24,7 @@ MOST_CASES, MOST_CONTINGENCIES, MOST_PAIRS = 10**9, 200_000, 5 * 10**7
 AUDITED_SHARE, FEWEST_AUDITED = 0.003, 3000
 MOST_AUDITS, RISK = 5, 0.05  # the risk that the stated bound is wrong, which the audits share
 BLOCK_STEPS, BLOCK_CASES = 128, 2**21  # what the filter takes at once
+SAMPLED_STEPS, LEAST_GAIN = 64, 2  # a band trains again if it doubts twice as many cases as that would solve
 
 
 def solve_doubtful(work: Work) -> tuple[Tally, Filtering]:
@@ -42,7 +44,7 @@ def solve_doubtful(work: Work) -> tuple[Tally, Filtering]:
 
 
 class FilteredStudy:
-    """No case is solved twice, so a repeat after a miss costs only what the wider margins add."""
+    """Solved cases are kept, so a repeat after a miss costs only what the wider margins add."""
 
     def __init__(self, work: Work, workers: Workers) -> None:
         self._work, self._workers, self._count = work, workers, work.screener.cases.count
@@ -53,7 +55,9 @@ class FilteredStudy:
     def run(self) -> Filtering:
         filtering = None
         if self._intact.converged.sum() > TRAINING_STEPS:
-            filtering = self._filter(self._train())
+            steps, is_unusual = choose_steps(self._intact, TRAINING_STEPS)
+            self.ledger.is_unusual |= is_unusual
+            filtering = self._filter(self._train(train, steps, self._intact))
         if filtering is None:
             self._solve(np.flatnonzero(~self.ledger.is_solved), "Solving all other cases")
             filtering = Filtering(self._work.total, training_steps=TRAINING_STEPS, misses=self.ledger.misses)
@@ -62,11 +66,12 @@ class FilteredStudy:
 
     def _filter(self, surrogate: Surrogate) -> Filtering | None:
         """None if the audits keep failing."""
-        ledger, screener = self.ledger, self._work.screener
-        picks = likely_worst(self.outlooks(surrogate, "Ranking"), len(screener.limits), screener.most)
-        self._solve(picks, "Solving the likely worst")
+        ledger = self.ledger
+        self._solve_likely_worst([Band(np.arange(self._work.steps), surrogate)])
+        bands = self._bands(surrogate)
+        self._solve_likely_worst(bands[:-1])
         while ledger.failed_audits < MOST_AUDITS:
-            doubtful, claims = self._sort_cases(surrogate)
+            doubtful, claims = self._sort_cases(bands)
             self._solve(doubtful, "Solving the doubtful")
             self._solve_fragile_and_unusual()
             audited = np.count_nonzero(~ledger.is_solved.flat[claims.rows])
@@ -74,7 +79,7 @@ class FilteredStudy:
                 if not audited:
                     return None
                 bound = 1 - (RISK / MOST_AUDITS) ** (1 / audited)
-                return replace(self.count_unsolved(surrogate), audited=int(audited), miss_rate_bound=float(bound))
+                return replace(self.count_unsolved(bands), audited=int(audited), miss_rate_bound=float(bound))
         return None
 
     def _solve_intact(self) -> Intact:
@@ -86,51 +91,81 @@ class FilteredStudy:
             parts.append(part)
         return Intact.joined(parts)
 
-    def _train(self) -> Surrogate:
+    def _solve_likely_worst(self, bands: Sequence[Band]) -> None:
+        screener = self._work.screener
+        picks = likely_worst(self.outlooks(bands, "Ranking"), len(screener.limits), screener.most)
+        self._solve(picks, "Solving the likely worst")
+
+    def _bands(self, general: Surrogate) -> list[Band]:
+        """The bands in which the general surrogate doubts many cases, each with its own; and last, all other steps."""
+        ledger, bands, is_left = self.ledger, [], np.ones(self._work.steps, bool)
+        load_mw = general.features.load_mw(self._intact).sum(axis=1)
+        for steps in by_load(np.flatnonzero(~ledger.is_solved.all(axis=1) & ~ledger.is_unusual), load_mw):
+            if self._doubted_share(Band(steps, general)) * len(steps) > LEAST_GAIN * TRAINING_STEPS:
+                intact = self._intact.at(steps)
+                chosen, is_unlike = choose_steps(intact, TRAINING_STEPS)
+                bands.append(Band(steps[~is_unlike], self._train(train_again, steps[chosen], intact)))
+                is_left[bands[-1].steps] = False
+        return [*bands, Band(np.flatnonzero(is_left), general)]
+
+    def _doubted_share(self, band: Band) -> float:
+        """Of the band's cases, from a sample of its steps. Those that no surrogate could spare are not counted."""
+        ledger, bars, doubted = self.ledger, self.ledger.bars(), 0
+        sample = band.steps[:: max(1, len(band.steps) // SAMPLED_STEPS)]
+        for rows, outlook in self.outlooks([band._replace(steps=sample)], "Sampling"):
+            is_open = ~ledger.is_solved.ravel()[rows] & ~ledger.is_fragile[1:, None]
+            doubted += int(np.count_nonzero(outlook.needs_solving(bars) & is_open))
+        return doubted / (len(sample) * self._count)
+
+    def _train(
+        self, learn: Callable[..., tuple[Findings | None, Lessons]], steps: ndarray, judged: Intact
+    ) -> Surrogate:
+        """From these steps, for the states of the grid in `judged`."""
         work, ledger, screener = self._work, self.ledger, self._work.screener
-        steps, is_unusual = choose_steps(self._intact, TRAINING_STEPS)
         before, features = self._intact.at(steps), Features(screener, self._intact, steps)
         scaled, inverse = features.scaled(before), features.design.inverse
-        headrooms = [headroom(limit, self._intact) for limit in screener.limits]
+        standings = [Standing.of(limit, judged) for limit in screener.limits]
 
         def task(cases: ndarray) -> tuple[object, ...]:
             batch = work.batch((steps[:, None] * self._count + 1 + cases).ravel(), ledger.tally)
-            return train, batch, before, scaled[cases], inverse[cases], headrooms
+            return learn, batch, before, scaled[cases], inverse[cases], standings
 
         parts, pairs = [], 0
         with progress("Training", self._count - 1) as advance:
             groups = _split(np.arange(self._count - 1), max(8, 2 * work.size // len(steps)))
             for found, part in self._workers(map(task, groups)):
-                ledger.add(found)
+                if found:
+                    ledger.add(found)
                 parts.append(part)
                 advance(len(part.is_cut))
-                if (pairs := pairs + sum(len(own.element) for own in part.pairs)) > MOST_PAIRS:
+                pairs += sum(len(own.element) for own in part.pairs)
+                if pairs > MOST_PAIRS:
                     raise LocumError(
                         f"The surrogate would hold over {MOST_PAIRS:,} pairs of an outage and an element that it "
                         "moves. Split the contingencies among several studies, or leave --surrogate out."
                     )
         lessons = Lessons.joined(parts)
-        ledger.is_unusual |= is_unusual
         ledger.is_fragile[1:] |= lessons.is_fragile
         return Surrogate(screener, features, lessons)
 
-    def outlooks(self, surrogate: Surrogate, title: str) -> Iterator[tuple[ndarray, Outlook]]:
+    def outlooks(self, bands: Sequence[Band], title: str) -> Iterator[tuple[ndarray, Outlook]]:
         """For each block of the steps that are not wholly solved, with the rows of its cases."""
         ledger, bars = self.ledger, self.ledger.bars()
-        steps = np.flatnonzero(~ledger.is_unusual & ~ledger.is_solved.all(axis=1))
-        with progress(title, len(steps)) as advance:
-            for some in _split(steps, max(1, min(BLOCK_STEPS, BLOCK_CASES // self._count))):
+        is_open, size = ~ledger.is_unusual & ~ledger.is_solved.all(axis=1), min(BLOCK_STEPS, BLOCK_CASES // self._count)
+        blocks = [(some, surrogate) for steps, surrogate in bands for some in _split(steps[is_open[steps]], size)]
+        with progress(title, sum(len(some) for some, _ in blocks)) as advance:
+            for some, surrogate in blocks:
                 rows, is_unsolved = some * self._count + np.arange(1, self._count)[:, None], ~ledger.is_solved[some, 1:]
                 yield rows, surrogate.outlook(self._intact.at(some), ledger.margin, bars, is_unsolved.T)
                 advance(len(some))
 
-    def _sort_cases(self, surrogate: Surrogate) -> tuple[ndarray, Claims]:
+    def _sort_cases(self, bands: Sequence[Band]) -> tuple[ndarray, Claims]:
         """The rows that must be solved, and the claims on a random sample of the others."""
         ledger, bars = self.ledger, self.ledger.bars()
         ledger.attempts += 1
         rng, share, unsolved, lots = np.random.default_rng(ledger.attempts), 1.0, 0, [np.zeros(0)]
         doubtful, samples = [np.zeros(0, int)], [Claims(np.zeros(0, int), *np.zeros((4, 0), bool))]
-        for rows, outlook in self.outlooks(surrogate, "Filtering"):
+        for rows, outlook in self.outlooks(bands, "Filtering"):
             is_needed = outlook.needs_solving(bars)
             doubtful.append(rows.T[is_needed.T])
             is_left, lot = ~is_needed & ~ledger.is_solved.ravel()[rows], rng.random(rows.shape)
@@ -141,9 +176,10 @@ class FilteredStudy:
             lots.append(lot.T[is_drawn.T])
             flags = [outlook.flags[name] for name in ("overloaded", "beyond_voltage_limits", "insecure")]
             samples.append(Claims(*(values.T[is_drawn.T] for values in (rows, *flags, outlook.is_undecided))))
-        is_kept = np.concatenate(lots) < share
-        claims = Claims(*(np.concatenate(parts)[is_kept] for parts in zip(*samples, strict=True)))
-        return np.concatenate(doubtful), claims
+        drawn = Claims(*map(np.concatenate, zip(*samples, strict=True)))
+        kept = np.flatnonzero(np.concatenate(lots) < share)
+        kept = kept[np.argsort(drawn.rows[kept])]
+        return np.sort(np.concatenate(doubtful)), Claims(*(values[kept] for values in drawn))
 
     def _passes_audit(self, claims: Claims) -> bool:
         ledger, bars, has_passed = self.ledger, self.ledger.bars(), True
@@ -176,11 +212,11 @@ class FilteredStudy:
                 self._checkpoint.save_if_due(ledger)
                 advance(len(found.rows))
 
-    def count_unsolved(self, surrogate: Surrogate) -> Filtering:
+    def count_unsolved(self, bands: Sequence[Band]) -> Filtering:
         """Enter the estimates in the tally."""
         ledger, tally, cleared, undecided = self.ledger, self.ledger.tally, 0, 0
         solved = tally.seen
-        for rows, outlook in self.outlooks(surrogate, "Counting"):
+        for rows, outlook in self.outlooks(bands, "Counting"):
             steps, is_unsolved = rows[0] // self._count, ~ledger.is_solved.ravel()[rows]
             peaks = {name: float(getattr(outlook, name).max()) for name in ("lost_load_mw", "lost_generation_mw")}
             tally.add_unsolved(steps, is_unsolved.T, {name: flag.T for name, flag in outlook.flags.items()}, peaks)
@@ -195,7 +231,7 @@ class FilteredStudy:
             cleared,
             counted=tally.seen - solved - cleared,
             undecided=undecided,
-            training_steps=TRAINING_STEPS,
+            training_steps=TRAINING_STEPS * len(bands),
             unusual_steps=int(ledger.is_unusual.sum()),
             fragile_contingencies=int(ledger.is_fragile.sum()),
             misses=ledger.misses,

@@ -1,7 +1,7 @@
 """Solve some contingencies at the training steps, and learn what each of them changes."""
 
 from collections.abc import Sequence
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy import ndarray
@@ -14,10 +14,12 @@ from locum.grid.screening.surrogate.intact import Intact, line_power
 from locum.grid.screening.surrogate.regression import FEATURES, directed, fit
 from locum.grid.screening.watches import OVERLOAD, Limit
 
+OUTPUTS = "p_or", "p_ex", "q_or", "load_v"  # beyond those of a study
 NOTABLE_LOADING, NOTABLE_VOLTAGE = 0.005, 0.001  # changes that are learned even far from a limit
 LEAST_ERROR_LOADING, LEAST_ERROR_VOLTAGE = 5e-5, 5e-6
 HEADROOM_SHARE = 0.1  # a change that stays under this share of an element's least headroom cannot matter
 HELD_STEPS, HELD_WITHIN_PU = 6, 2e-4  # a worst voltage that so many training steps share is held by a generator
+HELD_SHARE = 0.02  # so is one that two of them share with this part of all the intact grid's steps
 COLLAPSING_PU = 0.15  # an outage that moves a voltage this far may be near divergence
 
 
@@ -49,18 +51,38 @@ class Lessons(NamedTuple):
         return cls(pairs_of_limits, is_fragile, is_cut, added_losses_mw, vstack(loads), vstack(generators))
 
 
-def headroom(limit: Limit, intact: Intact) -> ndarray:
-    """The least that each element ever lacks of its limit in the intact grid; negative if it passes it."""
-    values = intact.values(limit)
-    room = np.fmin.reduce(limit.sign * (limit.after_outage(values) - values))
-    return np.where(limit.monitored, room, np.inf)
+class Standing(NamedTuple):
+    """How each element stands to one limit in the intact grid, over all the steps that are to be judged."""
+
+    headroom: ndarray  # the least that it ever lacks of its limit; negative if it passes it
+    held_at: ndarray  # its worst signed value, if it rests there in many steps, as a regulated voltage does; or NaN
+
+    @classmethod
+    def of(cls, limit: Limit, intact: Intact) -> Self:
+        values = intact.values(limit)
+        room = np.fmin.reduce(limit.sign * (limit.after_outage(values) - values))
+        worst = np.fmax.reduce(limit.sign * values)
+        resting_steps = np.count_nonzero(limit.sign * values > worst - HELD_WITHIN_PU, axis=0)
+        is_held = resting_steps >= max(HELD_SHARE * len(values), 2 * HELD_STEPS)
+        return cls(np.where(limit.monitored, room, np.inf), np.where(is_held, worst, np.nan))
 
 
-def train(
-    screener: Screener, batch: Batch, before: Intact, scaled: ndarray, inverse: ndarray, headrooms: Sequence[ndarray]
-) -> tuple[Findings, Lessons]:
-    """From a batch with the same contingencies at each training step, whose features are `scaled`."""
-    solved = screener.solve(batch, ("p_or", "p_ex", "q_or", "load_v"))
+def train(screener: Screener, batch: Batch, *told: Any) -> tuple[Findings, Lessons]:
+    """From a batch with the same contingencies at each training step. `told` is what `_learn` takes beside it."""
+    solved = screener.solve(batch, OUTPUTS)
+    lessons = _learn(screener, solved, *told)
+    return screener.reduce(batch, solved), lessons
+
+
+def train_again(screener: Screener, batch: Batch, *told: Any) -> tuple[None, Lessons]:
+    """As `train`, but with no findings, since the study may have counted some of these cases already."""
+    return None, _learn(screener, screener.solve(batch, OUTPUTS), *told)
+
+
+def _learn(
+    screener: Screener, solved: Solved, before: Intact, scaled: ndarray, inverse: ndarray, standings: Sequence[Standing]
+) -> Lessons:
+    """`scaled` holds the features of each contingency at each training step."""
     flow, shape = solved.flow, (len(before.converged), len(scaled))
     loading = directed(flow["loading"], line_power(flow)).reshape(*shape, -1)
     vm_pu = flow["vm_pu"].reshape(*shape, -1)
@@ -69,19 +91,20 @@ def train(
     is_fragile |= (abs(vm_pu - before.vm_pu[:, None]) > COLLAPSING_PU).any(axis=(0, 2))
 
     pairs = []
-    for limit, room in zip(screener.limits, headrooms, strict=True):
+    for limit, standing in zip(screener.limits, standings, strict=True):
         if limit.kind == OVERLOAD:
             start, end = before.directed_loading(), loading
         else:
             start, end = limit.sign * before.vm_pu, limit.sign * vm_pu
-        pairs.append(_pairs(start, end, room, scaled, inverse, is_fragile))
+        pairs.append(_pairs(start, end, standing, scaled, inverse, is_fragile))
     losses_mw = (flow["p_or"] + flow["p_ex"]).sum(axis=1).reshape(shape)
     added_losses_mw = np.nan_to_num(abs(losses_mw - before.losses_mw[:, None])).max(axis=0)
-    lessons = Lessons(pairs, is_fragile, flow.is_cut[: len(scaled)], added_losses_mw, lost_loads, lost_generators)
-    return screener.reduce(batch, solved), lessons
+    return Lessons(pairs, is_fragile, flow.is_cut[: len(scaled)], added_losses_mw, lost_loads, lost_generators)
 
 
-def _pairs(before: ndarray, after: ndarray, room: ndarray, scaled: ndarray, inverse: ndarray, skip: ndarray) -> Pairs:
+def _pairs(
+    before: ndarray, after: ndarray, standing: Standing, scaled: ndarray, inverse: ndarray, skip: ndarray
+) -> Pairs:
     """`after` is shaped (steps, contingencies, elements). It holds directed loadings, or signed voltages."""
     is_loading = np.iscomplexobj(before)
     size = np.abs if is_loading else np.real
@@ -90,7 +113,7 @@ def _pairs(before: ndarray, after: ndarray, room: ndarray, scaled: ndarray, inve
     for case in range(len(scaled)):
         change, value = after[:, case] - before, size(after[:, case])
         largest = abs(change).max(axis=0)
-        is_moved = largest + least >= HEADROOM_SHARE * room
+        is_moved = largest + least >= HEADROOM_SHARE * standing.headroom
         is_moved |= (value - size(before)).max(axis=0) > notable
         is_live = np.isfinite(change).all(axis=0) & value.any(axis=0)
         moved = np.flatnonzero(is_moved & is_live & ~skip[case])
@@ -100,8 +123,9 @@ def _pairs(before: ndarray, after: ndarray, room: ndarray, scaled: ndarray, inve
         error = abs(size(before[:, moved] + estimate) - value[:, moved]).max(axis=0)
         errors.append(error + largest[moved].clip(max=least))  # a voltage that is held at its limit needs no margin
         ranked = np.sort(value[:, moved], axis=0)
-        is_held = (ranked[-1] - ranked[-HELD_STEPS] < HELD_WITHIN_PU) & (not is_loading)
-        ceilings.append(np.where(is_held, ranked[-1], np.inf))
+        is_held = ranked[-1] - ranked[-HELD_STEPS] < HELD_WITHIN_PU
+        is_held |= (abs(ranked[-2:] - standing.held_at[moved]) < HELD_WITHIN_PU).all(axis=0)
+        ceilings.append(np.where(is_held & (not is_loading), ranked[-1], np.inf))
     return Pairs(
         np.array(list(map(len, elements))),
         np.concatenate(elements),
