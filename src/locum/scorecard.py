@@ -32,6 +32,8 @@ class Accuracy(Graded, total=False):
     mape10: float | None
     relative_l2: float | None
     metric: Metric  # the one that is graded
+    spearman: float | None  # of an output with one number a row: the correlation of its ranks with the truth's
+    ranking: Graded  # of `spearman`, if that is graded; its thresholds are the lowest values that earn each grade
 
 
 class LawResult(Graded, total=False):
@@ -93,11 +95,57 @@ class Verdict(TypedDict):
     checks: list[Check]
 
 
+class Rollout(TypedDict):
+    """One output's relative L2 error along a split's trajectories."""
+
+    is_fed_back: bool  # whether each answer became the next input; `time` then counts steps
+    trajectories: int
+    time: list[float]
+    mean: list[float | None]  # over the trajectories, at each time
+    worst: list[float | None]
+    each: list[list[float | None]]  # of the first few trajectories; None where one has no row
+
+
+class Parity(TypedDict):
+    """Some rows of an output with one number a row."""
+
+    truth: list[float]
+    predicted: list[float | None]
+
+
+class Picture(TypedDict):
+    """One field in one case, as square pixels. An image is a byte a pixel, row by row, zipped and in base 64."""
+
+    label: str  # such as "|U|"
+    size: list[int]  # rows and columns of pixels
+    frame: list[float] | None  # left, right, bottom and top, for a plane mesh
+    low: float  # what the bytes 1 and 255 stand for in `truth` and `predicted`; 0 is the background
+    high: float
+    highest_error: float  # what 255 stands for in `error`
+    truth: str
+    predicted: str
+    error: str
+    light: NotRequired[str]  # how brightly a surface in 3-D is lit
+    relative_l2: float | None
+    largest_error: float | None
+
+
+class Case(TypedDict):
+    split: str
+    row: int
+    name: NotRequired[str]  # of an imported case
+    pictures: dict[str, Picture]  # by output
+
+
 class SplitResult(TypedDict):
     rows: int
     not_finite: int  # predicted values
     accuracy: dict[str, Accuracy]  # by output
     by_column: dict[str, dict[Metric, list[float | None]]]  # by output, for those with one axis
+    by_channel: NotRequired[dict[str, dict[Metric, list[float | None]]]]  # by output, for fields with several
+    by_row: NotRequired[dict[str, dict[Metric, list[float | None]]]]  # by output, for fields in a small split
+    rollouts: NotRequired[dict[str, Rollout]]  # by output
+    parity: NotRequired[dict[str, Parity]]  # by output
     physics: dict[str, LawResult]  # by law
     overloads: OverloadCounts | None
     points: SplitPoints
@@ -143,7 +191,7 @@ class SplitTrust(TypedDict):
 class Trust(TypedDict):
     calibrated_on: list[str]  # splits
     calibration_rows: int
-    tolerance: dict[str, dict[str, Any]]  # by output: an `amount`, and whether that `is_share` of a row's largest value
+    tolerance: dict[str, dict[str, Any]]  # by output: an `amount`; whether it `is_share`, and `is_of_norm`
     splits: dict[str, SplitTrust]
 
 
@@ -188,6 +236,7 @@ class Scorecard(TypedDict):
     timing_fault: NotRequired[str]  # why its timing was thrown out
     splits: dict[str, SplitResult]
     system: dict[str, Any]  # what the use case needs for its plots
+    cases: NotRequired[dict[str, Case]]  # "median" and "worst", of a dataset with fields on meshes or grids
     trust: NotRequired[Trust]  # of a model that has error bounds
     rules: NotRequired[str]
     scorer: NotRequired[str]  # a digest of the scoring code

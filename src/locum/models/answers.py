@@ -7,6 +7,7 @@ import numpy as np
 
 from locum.contracts import Fields, Shapes
 from locum.errors import LocumError, listed
+from locum.ragged import VARIES, Ragged
 
 
 def wrong_shape(what: object, shape: tuple[int, ...], expected: tuple[int, ...]) -> LocumError:
@@ -25,15 +26,26 @@ def checked(predicted: Any, shapes: Shapes, rows: int) -> Fields:
         if name not in predicted:
             continue
         try:
-            values = np.asarray(predicted[name])
-        except (TypeError, ValueError, RuntimeError) as error:
+            values = _as_rows(predicted[name], shapes[name])
+        except (TypeError, ValueError, RuntimeError, IndexError) as error:
             raise LocumError(f"The predicted {name!r} is not an array ({error}). Return numpy arrays.") from error
         if values.dtype.kind not in "biuf":
             raise LocumError(f"The predicted {name!r} holds {values.dtype}. Return real numbers.")
         if values.shape != (rows, *shapes[name]):
             raise wrong_shape(f"The predicted {name!r}", values.shape, (rows, *shapes[name]))
-        outputs[name] = values if values.dtype in (np.float32, np.float64) else values.astype(float)
+        if values.dtype not in (np.float32, np.float64):
+            values = values.with_values(values.values.astype(float)) if VARIES in shapes[name] else values.astype(float)
+        outputs[name] = values
     return outputs
+
+
+def _as_rows(given: Any, shape: tuple[int, ...]) -> Any:
+    """Rows that may differ in size come as a `Ragged`, as a list of arrays, or as one array."""
+    if VARIES not in shape:
+        return np.asarray(given)
+    if isinstance(given, Ragged):
+        return Ragged(np.asarray(given.values), given.sizes)
+    return Ragged.of(given, shape.count(VARIES))
 
 
 def check_sizes(name: str, inputs: int, outputs: int, call: Callable[[np.ndarray], Any]) -> None:

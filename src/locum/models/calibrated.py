@@ -22,6 +22,7 @@ from locum.fields import copy_fields, count_rows
 from locum.models.answers import checked
 from locum.models.catalogue import is_simulator
 from locum.models.saved import FORMAT, KIND, RECORD
+from locum.ragged import Ragged
 from locum.trust.calibration import Calibration
 
 PROBLEM, CALIBRATION = "problem", "calibration"  # folders within the model's
@@ -33,10 +34,22 @@ def ask(model: Any, outputs: Shapes, inputs: Fields) -> tuple[Fields, Fields]:
     predicted = checked(model.predict(copy_fields(inputs)), outputs, rows)
     if not callable(getattr(model, "uncertainty", None)):
         return predicted, {}
-    given = model.uncertainty(copy_fields(inputs))
+    return predicted, _checked_uncertainty(model.uncertainty(copy_fields(inputs)), rows)
+
+
+def _ask_left_out(model: Any, outputs: Shapes, inputs: Fields, rows: np.ndarray) -> tuple[Fields, Fields] | None:
+    """As `ask`, of some of the model's training rows, as if it had not seen them."""
+    said = model.left_out(copy_fields(inputs), rows)
+    return said and (checked(said[0], outputs, len(rows)), _checked_uncertainty(said[1], len(rows)))
+
+
+def _checked_uncertainty(given: Any, rows: int) -> Fields:
     if not isinstance(given, Mapping) or any(np.shape(values)[:1] != (rows,) for values in given.values()):
         raise LocumError(f"`uncertainty` must return a dict of arrays by output, each with {rows:,} rows.")
-    return predicted, {name: np.asarray(values, float) for name, values in given.items()}
+    checked_ones: dict[str, Any] = {
+        name: values if isinstance(values, Ragged) else np.asarray(values, float) for name, values in given.items()
+    }
+    return checked_ones
 
 
 def output_shapes(problem: Problem | Dataset) -> Shapes:
@@ -46,9 +59,14 @@ def output_shapes(problem: Problem | Dataset) -> Shapes:
 def calibrate_on(trained: Any, data: Dataset, splits: Sequence[str] = ("val",)) -> Calibration:
     """Calibrate a `Trained` model."""
     from locum.trust.fitting import fit_calibration  # numba is slow to load
+    from locum.trust.observing import Subject
 
-    asked = partial(ask, trained.model, output_shapes(data))
-    return fit_calibration(asked, data, trained.training.get("rows"), splits)
+    model, shapes = trained.model, output_shapes(data)
+    subject = Subject(partial(ask, model, shapes))
+    if trained.training.get("rows_id") == data.rows_id:
+        left_out = partial(_ask_left_out, model, shapes) if callable(getattr(model, "left_out", None)) else None
+        subject = subject._replace(left_out=left_out, optimism=getattr(model, "optimism", {}))
+    return fit_calibration(subject, data, trained.training.get("rows"), splits)
 
 
 def calibration_for(

@@ -9,7 +9,11 @@ from locum.data.dataset import Dataset
 from locum.data.problem import Problem
 from locum.errors import missing_extra, unknown
 
-GENERIC = {"fc": "locum.models.torch.fc:FullyConnected", "mean": "locum.models.mean:Mean"}
+GENERIC = {
+    "auto": "locum.models.auto.model:Auto",
+    "fc": "locum.models.torch.fc:FullyConnected",
+    "mean": "locum.models.mean:Mean",
+}
 EXACT = "exact"
 
 
@@ -22,7 +26,12 @@ def built_in_class(name: str, use_case: UseCase) -> type:
     models = built_in_models(use_case)
     if name not in models:
         raise unknown("model", name, sorted(models), ", or give file.py:Class")
-    module, _, attribute = models[name].partition(":")
+    return imported(name, models[name])
+
+
+def imported(name: str, source: str) -> type:
+    """The class at "module:Class". If its extra is not installed, say so of the model `name`."""
+    module, _, attribute = source.partition(":")
     try:
         return getattr(import_module(module), attribute)
     except ModuleNotFoundError as error:

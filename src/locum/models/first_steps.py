@@ -16,6 +16,7 @@ from locum.fields import copy_fields, count_rows, take
 from locum.models.answers import checked
 from locum.models.catalogue import task_for
 from locum.models.trained import examples_of, train
+from locum.trust.rowwise import check_row_sizes, difference, entries
 
 ROWS = 200
 
@@ -60,18 +61,16 @@ def _findings(model: Any, data: Dataset, settings: Mapping[str, Any] | None, scr
         finding += f", and fits {rows} rows"
     yield finding
     split = next(name for name in reversed(list(data)) if data[name].solved_rows)
-    inputs = examples_of(data, split, min(16, data[split].solved_rows)).inputs  # type: ignore[union-attr]
+    inputs, truth = examples_of(data, split, min(16, data[split].solved_rows))  # type: ignore[misc]
 
     def answer(predictor: Any, given: Fields) -> Fields:
-        predicted = checked(
-            predictor.predict({name: np.array(values) for name, values in given.items()}),
-            task.outputs,
-            count_rows(given),
-        )
+        predicted = checked(predictor.predict(copy_fields(given)), task.outputs, count_rows(given))
         return copy_fields(predicted)
 
     first = answer(trained, inputs)
-    if wrong := [name for name, values in first.items() if not np.isfinite(values).all()]:
+    for name, values in first.items():
+        check_row_sizes(f"The predicted {name!r}", values, truth[name])
+    if wrong := [name for name, values in first.items() if not np.isfinite(entries(values)).all()]:
         raise LocumError(
             f"The predicted {listed(wrong)} hold NaN or infinity, which score nothing. Look for a division by zero."
         )
@@ -83,7 +82,8 @@ def _findings(model: Any, data: Dataset, settings: Mapping[str, Any] | None, scr
 
     def require(other: Fields, expected: Fields, fault: str) -> None:
         for name, values in expected.items():
-            if name not in other or not np.allclose(other[name], values, rtol=0, atol=1e-3 * abs(first[name]).max()):
+            allowed = 1e-3 * abs(entries(first[name])).max()
+            if name not in other or not (abs(entries(difference(other[name], values))) <= allowed).all():
                 raise LocumError(f"The predicted {name} {fault}")
 
     require(

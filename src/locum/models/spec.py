@@ -88,6 +88,10 @@ class ModelSpec:
 
     def build(self, task: Task, settings: Mapping[str, Any]) -> Any:
         """Make an untrained model. This also checks its settings."""
+        if hasattr(self.model_class, "unsuited") and (reason := self.model_class.unsuited(task)):
+            raise LocumError(
+                f"{self.name} cannot take this dataset: {reason.rstrip('.')}. The model auto finds one that can."
+            )
         try:
             inspect.signature(self.model_class).bind(task, **settings)
         except TypeError as error:

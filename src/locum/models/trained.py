@@ -49,7 +49,7 @@ class Trained:
         name: As in scorecards and reports.
         model: The object itself; a built-in network has its torch module as `model.network`.
         settings: Those that were given, without the defaults.
-        training: `seconds`, `rows`, `parameters` and the `history` of losses, if it was fitted.
+        training: `seconds`, `rows`, `parameters`, the `history` of losses and the model's `notes`, if it was fitted.
         problem: Its benchmark and its system, without any rows.
         calibration: What `locum.predict` needs for error bounds, or None.
     """
@@ -251,6 +251,9 @@ def _fit(untrained: Trained, data: Dataset, rows: int) -> Trained:
             model.fit(*examples, val=val)
         training |= {"seconds": time.perf_counter() - start + getattr(model, "earlier_seconds", 0.0), "rows": rows}
         training |= {"parameters": getattr(model, "parameter_count", None), "history": getattr(model, "history", {})}
+        training["rows_id"] = data.rows_id
+        if isinstance(notes := getattr(model, "notes", None), list):
+            training["notes"] = list(map(str, notes))
     return dataclasses.replace(untrained, training=training, input_units=input_units(data))
 
 

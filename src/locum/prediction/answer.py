@@ -8,11 +8,21 @@ import numpy as np
 from numpy import ndarray
 
 from locum._support.display import html_table
+from locum.ragged import VARIES, Ragged
+
+
+def blank_rows(rows: int, shape: tuple[int, ...]) -> Any:
+    """Rows with no answer: NaN, or empty where rows differ in size."""
+    if axes := shape.count(VARIES):
+        return Ragged(np.empty((0, *shape[axes:]), np.float32), np.zeros((rows, axes), int))
+    return np.full((rows, *shape), np.nan, np.float32)
 
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Answer(Mapping[str, ndarray]):
     """The outputs by name, with one row for each row of the inputs: `answer["a_or"]`. A row with no answer is NaN.
+
+    A field on a mesh is a `Ragged`: `answer["U"][0]` is the first row's array. It may be empty if there is no answer.
 
     Attributes:
         trusted: For each row, whether the model's bounds are within the tolerance.

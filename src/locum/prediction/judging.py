@@ -8,15 +8,17 @@ from numpy import ndarray
 
 from locum.contracts import Fields, SupportsOutsideSolver
 from locum.data.problem import Problem
+from locum.data.uneven import COUNTED_BY
 from locum.errors import LocumError
 from locum.fields import count_rows, take
 from locum.models.calibrated import output_shapes
 from locum.models.catalogue import is_simulator
 from locum.models.trained import Trained
-from locum.prediction.answer import Answer
+from locum.prediction.answer import Answer, blank_rows
 from locum.trust.calibration import Calibration
-from locum.trust.fitting import row_checker
 from locum.trust.gaps import REASONS as GAPS
+from locum.trust.observing import averaged_outputs, row_checker
+from locum.trust.rowwise import check_row_sizes
 from locum.trust.scans import largest_magnitudes
 from locum.trust.signals import read_signals
 from locum.trust.tolerance import acceptable_errors, chosen_tolerances
@@ -36,12 +38,16 @@ class Judge:
         self.is_exact = is_simulator(trained.model, problem.use_case)
         ranges = self._calibration.ranges if self._calibration else dict.fromkeys(self._shapes, 0.0)
         units = {name: problem.variables[name].unit for name in self._shapes}
-        self.tolerances = chosen_tolerances(tolerance, acceptable_errors(problem.benchmark, ranges), units)
+        defaults = acceptable_errors(problem.benchmark, ranges, averaged_outputs(problem))
+        self.tolerances = chosen_tolerances(tolerance, defaults, units)
+        self._locations = {name: place for name in self._shapes if (place := problem.variables[name].location)}
         if self._calibration:
             self._checker, self._margins = row_checker(problem), self._calibration.margins(self.tolerances)
 
     def judge(self, inputs: Fields, predicted: Fields, uncertainty: Fields) -> Answer:
         rows = count_rows(inputs)
+        for name in self._locations.keys() & predicted.keys():
+            check_row_sizes(f"The predicted {name!r}", predicted[name], inputs[COUNTED_BY[self._locations[name]]])
         if self._calibration:
             bounds, sizes, doubts = self._calibrated(self._calibration, inputs, predicted, uncertainty)
         else:
@@ -53,12 +59,12 @@ class Judge:
         # Of several doubts, the last is given as the reason.
         doubts[NO_SOLUTION if self.is_exact else NO_ANSWER] = ~is_finite
         doubts[NO_SOLUTION] = doubts.pop(NO_SOLUTION, np.zeros(rows, bool))
+        allowed = self._allowed(dict(zip(predicted, sizes, strict=True)), bounds)
         bounds[:, np.any(list(doubts.values()), axis=0)] = np.inf
-        error_bound = {name: np.full(rows, np.inf) for name in self._shapes} | dict(zip(predicted, bounds, strict=True))
-        largest = dict(zip(predicted, sizes, strict=True))
-        allowed = {name: np.full(rows, of.of_rows(largest.get(name, 0.0))) for name, of in self.tolerances.items()}
+        error_bound = {name: np.full(rows, np.inf) for name in self._shapes}
+        error_bound |= dict(zip(predicted, bounds[: len(predicted)], strict=True))
         outputs = {
-            name: predicted[name] if name in predicted else np.full((rows, *shape), np.nan, np.float32)
+            name: predicted[name] if name in predicted else blank_rows(rows, shape)
             for name, shape in self._shapes.items()
         }
         answer = Answer(
@@ -69,10 +75,21 @@ class Judge:
                 answer.set_doubt(is_doubted, reason)
         return answer
 
+    @np.errstate(all="ignore")
+    def _allowed(self, sizes: Fields, bounds: ndarray) -> dict[str, ndarray]:
+        """By output, the largest bound on its largest error with which each row is trusted."""
+        allowed = {}
+        for name, tolerance in self.tolerances.items():
+            allowed[name] = np.full(bounds.shape[1], tolerance.of_rows(sizes.get(name, 0.0)))
+            if tolerance.is_of_norm and self._calibration and name in sizes:  # what that error is at the tolerance
+                ratio = bounds[list(sizes).index(name)] / bounds[self._calibration.deciding_bound(name, tolerance)]
+                allowed[name] *= np.where(np.isfinite(ratio), ratio, 1)
+        return allowed
+
     def _calibrated(
         self, calibration: Calibration, inputs: Fields, predicted: Fields, uncertainty: Fields
     ) -> tuple[ndarray, ndarray, dict[str, ndarray]]:
-        """Bounds and sizes, as (outputs, rows); and the rows for which no bound holds, by reason."""
+        """Bounds and sizes, each with a column for each row; and the rows for which no bound holds, by reason."""
         parts = []
         for first in range(0, count_rows(inputs), ROWS_AT_ONCE):
             batch = (take(fields, slice(first, first + ROWS_AT_ONCE)) for fields in (inputs, predicted, uncertainty))

@@ -18,11 +18,12 @@ from locum.errors import LocumError, LocumWarning
 from locum.fields import take
 from locum.models.calibrated import PROBLEM, ask, output_shapes
 from locum.models.trained import Trained, load_model
-from locum.prediction.answer import Answer
+from locum.prediction.answer import Answer, blank_rows
 from locum.prediction.fallback import fall_back, simulator_for
 from locum.prediction.judging import Judge
 from locum.prediction.reading import as_dataset, read_inputs
 from locum.prediction.writing import check_destination, write_answer
+from locum.ragged import Ragged
 
 
 def predict(
@@ -106,7 +107,7 @@ def opened(
 
 
 def _without_rows(problem: Problem, judge: Judge) -> Answer:
-    outputs = {name: np.empty((0, *shape), np.float32) for name, shape in output_shapes(problem).items()}
+    outputs = {name: blank_rows(0, shape) for name, shape in output_shapes(problem).items()}
     bounds, allowed = ({name: np.empty(0) for name in names} for names in (outputs, judge.tolerances))
     return Answer(outputs, np.empty(0, bool), bounds, allowed, np.empty(0, bool), [""], np.empty(0, int))
 
@@ -114,7 +115,9 @@ def _without_rows(problem: Problem, judge: Judge) -> Answer:
 def _spread(answer: Answer, is_answered: ndarray) -> Answer:
     """Make room for the rows that the model was not asked."""
 
-    def wider(values: ndarray, blank: float) -> ndarray:
+    def wider(values: Any, blank: float) -> Any:
+        if isinstance(values, Ragged):
+            return Ragged(values.values, wider(values.sizes, 0))
         every = np.full((len(is_answered), *values.shape[1:]), blank, values.dtype)
         every[is_answered] = values
         return every

@@ -102,9 +102,35 @@ def _split_section(scorecards: Sequence[Scorecard], split: str) -> Section:
         for name, unit in scorecards[0]["data"]["units"].items()
         if "metric" in first["accuracy"].get(name, {})
     ]
+    accuracy += [_ranking_row(results, name) for name, one in first["accuracy"].items() if "ranking" in one]
     laws = [_law_row(results, name, law["title"]) for name, law in first["physics"].items()]
     trust = [Row(label, list(map(Cell, texts)), note) for label, texts, note in trust_lines(scorecards, split)]
-    return Section(f"{SPLIT_NAMES[split]}, {first['rows']:,} rows", accuracy, laws, _overload_rows(results) + trust)
+    others = _overload_rows(results) + _rollout_rows(results) + trust
+    return Section(f"{SPLIT_NAMES[split]}, {first['rows']:,} rows", accuracy, laws, others)
+
+
+def _ranking_row(results: Results, name: str) -> Row:
+    found = [result["accuracy"][name] if result else Accuracy() for result in results]
+    cells = [
+        Cell("", NOT_EVALUATED)
+        if one.get("spearman") is None
+        else Cell(f"{one['spearman']:.3f}", one["ranking"]["grade"])
+        for one in found
+    ]
+    rule = next(one["ranking"] for one in found if "ranking" in one)
+    return Row(f"{name} rank correlation", cells, f"at least {rule['great']:g} / {rule['acceptable']:g}")
+
+
+def _rollout_rows(results: Results) -> list[Row]:
+    found = [result.get("rollouts", {}) if result else {} for result in results]
+    return [
+        Row(
+            f"{name} at the last time",
+            [Cell(formatted(one[name]["mean"][-1], "relative_l2") if name in one else "") for one in found],
+            "relative L2",
+        )
+        for name in dict.fromkeys(name for one in found for name in one)
+    ]
 
 
 def _accuracy_row(results: Results, name: str, rule: Accuracy, unit: str) -> Row:

@@ -43,17 +43,19 @@ class Comparison:
     def plots(self, own_plots: bool = True) -> list[Plot]:
         """Draw the plots. Each has a `title`, a `caption` and a matplotlib `figure`.
 
-        `own_plots` adds those of the use case, for the eight best models.
+        `own_plots` adds those that show true values: the use case's, and the best model's fields and scalars.
         """
-        from locum.report.plots import error_against_time, generalisation, loss_curves  # matplotlib is slow to load
+        from locum.report.fields import answer_plots, errors_over_time  # matplotlib is slow to load
+        from locum.report.plots import error_against_time, generalisation, loss_curves
 
-        shared = [plot(self.cards) for plot in (error_against_time, generalisation, loss_curves)]
+        shared = [plot(self.cards) for plot in (error_against_time, generalisation, loss_curves, errors_over_time)]
         best = ranked(sorted(self.cards, key=lambda scorecard: -scorecard["score"])[:MOST_DRAWN])
         plots = [plot for plot in shared if plot]
         if own_plots:
             use_case = find_use_case(best[0]["benchmark"]["use_case"])
             if isinstance(use_case, SupportsPlots):
                 plots += use_case.plots(best)
+            plots += answer_plots(best)
         return plots
 
     def __repr__(self) -> str:

@@ -38,7 +38,7 @@ class _Headline:
 
     def label_axis(self, axis: Any, prefix: str = "") -> None:
         axis.set_label_text(prefix + self.label)
-        _log_ticks(axis, lambda value: formatted(value, self.rule["metric"], self.unit))
+        log_ticks(axis, lambda value: formatted(value, self.rule["metric"], self.unit))
 
     def shade(self, span: Any) -> None:
         """Draw the bands of the acceptable and the great errors."""
@@ -46,7 +46,7 @@ class _Headline:
             span(self.floor / 2, threshold, color=colour, zorder=0, linewidth=0)
 
 
-def _log_ticks(axis: Any, text: Callable[[float], str]) -> None:
+def log_ticks(axis: Any, text: Callable[[float], str]) -> None:
     """Put ticks at powers of ten, and steps between them where the range is short."""
     low, high = axis.get_view_interval()
     axis.set_major_locator(LogLocator(subs=(1, 2, 5) if high < 50 * low else (1,), numticks=5))
@@ -61,7 +61,7 @@ def _axes() -> tuple[Any, Any]:
     return figure, axes
 
 
-def _style(k: int) -> dict[str, Any]:
+def style(k: int) -> dict[str, Any]:
     """The k-th model's colour and marker. Once the colours are used up, they pair with other markers."""
     rounds, colour = divmod(k, len(COLOURS))
     return {"color": COLOURS[colour], "marker": MARKERS[(colour + rounds) % len(MARKERS)], "markersize": 7}
@@ -92,8 +92,8 @@ def error_against_time(scorecards: Sequence[Scorecard]) -> Plot | None:
         errors = [error for split in splits if (error := headline.error(scorecard, split)) is not None]
         if scorecard["speed"] and errors:
             seconds = scorecard["speed"]["largest"]["seconds_per_row"]
-            axes.plot([seconds] * len(errors), errors, markerfacecolor="white", linewidth=0.8, **_style(k))
-            axes.plot(seconds, errors[0], linestyle="none", label=literal(scorecard["model"]["name"]), **_style(k))
+            axes.plot([seconds] * len(errors), errors, markerfacecolor="white", linewidth=0.8, **style(k))
+            axes.plot(seconds, errors[0], linestyle="none", label=literal(scorecard["model"]["name"]), **style(k))
     if not axes.lines:
         return None
     for name, baseline in timed[-1]["baselines"].items():
@@ -108,7 +108,7 @@ def error_against_time(scorecards: Sequence[Scorecard]) -> Plot | None:
             )
     axes.set(xscale="log", yscale="log", xlabel="Time per row")
     axes.margins(x=0.15)
-    _log_ticks(axes.xaxis, duration)
+    log_ticks(axes.xaxis, duration)
     headline.shade(axes.axhspan)
     axes.set_ylim(bottom=headline.floor / 2)
     headline.label_axis(axes.yaxis)
@@ -130,7 +130,7 @@ def generalisation(scorecards: Sequence[Scorecard]) -> Plot | None:
     for k, scorecard in enumerate(scorecards):
         test, ood = headline.error(scorecard, "test"), headline.error(scorecard, "ood")
         if test and ood:
-            axes.plot(test, ood, linestyle="none", label=literal(scorecard["model"]["name"]), **_style(k))
+            axes.plot(test, ood, linestyle="none", label=literal(scorecard["model"]["name"]), **style(k))
             drawn += [test, ood]
     if not drawn:
         return None
@@ -151,7 +151,7 @@ def generalisation(scorecards: Sequence[Scorecard]) -> Plot | None:
 def loss_curves(scorecards: Sequence[Scorecard]) -> Plot | None:
     figure, axes = _axes()
     for k, scorecard in enumerate(scorecards):
-        history, colour = scorecard["model"]["training"].get("history") or {}, _style(k)["color"]
+        history, colour = scorecard["model"]["training"].get("history") or {}, style(k)["color"]
         for split, line in ("train", "dashed"), ("val", "solid"):
             if losses := history.get(split):
                 label = literal(scorecard["model"]["name"]) if split == "val" or not history.get("val") else None
@@ -161,13 +161,13 @@ def loss_curves(scorecards: Sequence[Scorecard]) -> Plot | None:
                     linestyle=line,
                     color=colour,
                     label=label,
-                    marker=_style(k)["marker"],
+                    marker=style(k)["marker"],
                     markersize=3,
                 )
     if not axes.lines:
         return None
     axes.set(yscale="log", xlabel="Epoch", ylabel="Loss")
-    _log_ticks(axes.yaxis, "{:g}".format)
+    log_ticks(axes.yaxis, "{:g}".format)
     axes.locator_params(axis="x", integer=True)
     _legend(figure, axes)
     return Plot(

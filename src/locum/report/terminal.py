@@ -34,6 +34,7 @@ def print_scorecards(scorecards: Sequence[Scorecard], console: Console | None = 
     notes = [legend, given_note(scorecards)]
     if laws:
         notes.append(f"Laws, in order: {laws}.")
+    notes += [" ".join(scorecard["model"]["training"].get("notes", ())) for scorecard in scorecards]
     for line in notes + scorecards[0]["data"]["notes"]:
         if line:
             console.print(Text(line, "dim"))

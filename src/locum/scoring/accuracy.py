@@ -1,13 +1,18 @@
 """One variable's errors, overall and per column, added up batch by batch."""
 
+import math
+
 import numpy as np
 from numpy import ndarray
 
 from locum._support.compiled import kernel
 from locum.benchmark import Floors
+from locum.ragged import Ragged
 from locum.scorecard import Metric
 from locum.scoring.quantiles import Cuts
 from locum.scoring.spread import Spread
+from locum.trust import rowwise
+from locum.trust.rowwise import entries
 
 # The rows of the sums. TOP_ERROR and TOP_WEIGHT have two each: one for MAPE90, and one for MAPE10.
 SQUARED, ABSOLUTE, RELATIVE, TOP_ERROR, TOP_WEIGHT, SUMS = 0, 1, 2, 3, 5, 7
@@ -16,7 +21,8 @@ SQUARED, ABSOLUTE, RELATIVE, TOP_ERROR, TOP_WEIGHT, SUMS = 0, 1, 2, 3, 5, 7
 def as_matrices(predicted: ndarray, truth: ndarray) -> tuple[ndarray, ndarray]:
     """Both as (rows, columns), in the one form that kernels are compiled for."""
     dtype = np.result_type(predicted, truth, np.float32)
-    first, second = (np.require(values.reshape(len(values), -1), dtype, ["C", "W"]) for values in (predicted, truth))
+    shape = len(truth), math.prod(truth.shape[1:])
+    first, second = (np.require(values.reshape(shape), dtype, ["C", "W"]) for values in (predicted, truth))
     return first, second
 
 
@@ -27,18 +33,23 @@ class Errors:
         self._cuts, self.spread = cuts, spread
         self._floors = np.array([floors.mape90, floors.mape10, floors.mape])
         self.sums = np.zeros((groups, SUMS, cuts.magnitude.shape[1]))
-        self.rows = np.zeros(groups, int)
+        self.rows, self.summed = np.zeros((2, groups), int)  # the latter counts nodes, where rows differ in size
         self._relative_l2 = np.zeros(groups)
         self._total: ndarray | None = None
         self.not_finite = 0
 
     def add(self, predicted: ndarray, truth: ndarray, group: int = 0) -> None:
-        relative_l2 = _accumulate(*as_matrices(predicted, truth), *self._cuts, self._floors, self.sums[group])
+        """In rows of different sizes, a channel is a column and each node counts as a row, but for `relative_l2`."""
+        matrices = as_matrices(entries(predicted), entries(truth))
+        relative_l2 = _accumulate(*matrices, *self._cuts, self._floors, self.sums[group])
+        if isinstance(truth, Ragged):
+            relative_l2 = float(rowwise.relative_l2(predicted, truth, self._floors[2]).sum())
         self._relative_l2[group] += relative_l2
         self.rows[group] += len(truth)
+        self.summed[group] += len(matrices[0])
         self._total = None
         if not np.isfinite(relative_l2):
-            self.not_finite += int(np.count_nonzero(~np.isfinite(predicted)))
+            self.not_finite += int(np.count_nonzero(~np.isfinite(matrices[0])))
 
     @property
     def column_range(self) -> ndarray:
@@ -54,11 +65,11 @@ class Errors:
         """
         if self._total is None:
             self._total = self.sums.sum(axis=0)
-        sums, rows, relative_l2 = self._total, self.rows.sum(), self._relative_l2.sum()
+        sums, rows, summed, relative_l2 = self._total, self.rows.sum(), self.summed.sum(), self._relative_l2.sum()
         if without is not None:
             sums, rows = (sums - self.sums[without]).clip(0), rows - self.rows[without]
-            relative_l2 -= self._relative_l2[without]
-        mse, mae, mape = sums[SQUARED : RELATIVE + 1] / rows
+            summed, relative_l2 = summed - self.summed[without], relative_l2 - self._relative_l2[without]
+        mse, mae, mape = sums[SQUARED : RELATIVE + 1] / summed
         mape90, mape10 = sums[TOP_ERROR : TOP_ERROR + 2] / sums[TOP_WEIGHT : TOP_WEIGHT + 2]
         by_column: dict[Metric, ndarray] = {
             "mse": mse,

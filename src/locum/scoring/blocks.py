@@ -4,6 +4,7 @@ A block is a set of rows that depend on each other, such as those of one time st
 and every sum is kept for each group, so memory does not grow with the rows.
 """
 
+import zlib
 from collections.abc import Iterable
 from typing import NamedTuple
 
@@ -14,6 +15,7 @@ from locum._support.compiled import kernel
 from locum.contracts import Fields, SupportsBlocks
 from locum.data.dataset import Dataset, Split
 from locum.fields import count_rows, row_slices, take
+from locum.ragged import Ragged
 
 GROUPS = 20
 MOST_COUNTED = 10_000  # more blocks than this change no conclusion
@@ -22,7 +24,8 @@ MOST_COUNTED = 10_000  # more blocks than this change no conclusion
 def row_keys(arrays: Iterable[ndarray]) -> ndarray:
     """A 64-bit hash of each row of these arrays, which is the same for rows with the same values."""
     keys = None
-    for values in arrays:
+    for given in arrays:
+        values = _checksums(given) if isinstance(given, Ragged) else given
         flat = values.reshape(len(values), -1)
         if flat.dtype.itemsize not in (1, 4, 8):
             flat = flat.astype(np.float32)
@@ -30,6 +33,10 @@ def row_keys(arrays: Iterable[ndarray]) -> ndarray:
         _mix(np.require(flat, None, ["C", "W"]).view(np.uint8 if flat.dtype.itemsize == 1 else np.uint32), keys)
     assert keys is not None
     return keys
+
+
+def _checksums(values: Ragged) -> ndarray:
+    return np.column_stack([values.sizes, [zlib.crc32(np.ascontiguousarray(row).ravel().data) for row in values]])
 
 
 @kernel

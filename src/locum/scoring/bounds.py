@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from numpy import ndarray
-from scipy.special import betaincinv, stdtrit
+from scipy.special import betaincinv, nctdtrit, ndtri, stdtrit
 
 CONFIDENCE = 0.95  # of each bound on its own
 
@@ -49,6 +49,16 @@ def bounded(value: float, left_out: Sequence[float] | ndarray) -> Bounded:
 def ratios_left_out(numerators: ndarray, denominators: ndarray) -> ndarray:
     """The ratio of two sums without each group in turn. Groups run along the first axis."""
     return (numerators.sum(axis=0) - numerators) / (denominators.sum(axis=0) - denominators)
+
+
+def highest_usual(sizes: ndarray, share: float) -> Bounded:
+    """What all but `share` of such values stay under, from a few of them: a tolerance limit.
+
+    It takes their cube roots to be normal, which nearly holds for the magnitudes of errors and for their norms.
+    """
+    roots, root_count = np.cbrt(sizes), np.sqrt(len(sizes))
+    low, high = nctdtrit(len(sizes) - 1, ndtri(1 - share) * root_count, [1 - CONFIDENCE, CONFIDENCE]) / root_count
+    return Bounded(*(float(roots.mean() + k * roots.std(ddof=1)) ** 3 for k in (ndtri(1 - share), low, high)))
 
 
 def bounded_share(events: ndarray, cases: ndarray, blocks: int) -> Bounded:

@@ -8,6 +8,7 @@ from locum.scoring.bounds import Bounded
 
 LEAST_ROWS = 10  # fewer give no verdict either way
 LEAST_BLOCKS = 60  # if none of 60 independent cases is bad, then under 5% are, with 95% confidence
+LEAST_MESHES = 30  # of these, under 10% are; their errors must then also stay well short of bad
 MISSED, TRIVIAL, CHANNEL = "missed overloads", "trivial answer", "worst channel"  # the checks that bear on the score
 MORE_ROWS = "Score more rows, from more time steps or trajectories if they come from those"
 
@@ -73,13 +74,13 @@ def unsettled(name: str, of: str, value: float | None, limit: float, finding: st
     }
 
 
-def too_few_blocks(rows: int, blocks: int) -> list[Check]:
-    if blocks >= LEAST_BLOCKS:
+def too_few_blocks(rows: int, blocks: int, least: int = LEAST_BLOCKS) -> list[Check]:
+    if blocks >= least:
         return []
     finding = f"the split has only {rows:,} {'row' if rows == 1 else 'rows'}"
     if blocks < rows:
         finding = f"the split's {rows:,} rows are only {blocks} independent cases, such as time steps or trajectories"
-    return [unsettled("evidence", "rows", blocks, LEAST_BLOCKS, finding, f"{MORE_ROWS}: at least {LEAST_BLOCKS}.")]
+    return [unsettled("evidence", "rows", blocks, least, finding, f"{MORE_ROWS}: at least {least}.")]
 
 
 def conclude(checks: Sequence[Check], blocks: int) -> tuple[bool | None, Verdict]:

@@ -1,9 +1,10 @@
 """The grades that a benchmark's thresholds give to a measurement."""
 
-from typing import Final
+import math
+from typing import Any, Final
 
 from locum.benchmark import Thresholds
-from locum.scorecard import Grade
+from locum.scorecard import Grade, Graded
 
 GREAT: Final = "great"
 ACCEPTABLE: Final = "acceptable"
@@ -18,3 +19,10 @@ def grade(value: float, thresholds: Thresholds) -> Grade:
     if value <= thresholds.acceptable:
         return ACCEPTABLE
     return UNACCEPTABLE
+
+
+def graded_ranking(spearman: float, least: Any) -> Graded:
+    """A correlation is better the higher it is. A truth that never varies has none."""
+    found: Grade = GREAT if spearman >= least.great else ACCEPTABLE if spearman >= least.acceptable else UNACCEPTABLE
+    grade = NOT_EVALUATED if math.isnan(spearman) else found
+    return {"grade": grade, "great": least.great, "acceptable": least.acceptable}

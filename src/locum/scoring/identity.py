@@ -7,7 +7,8 @@ from locum.data.dataset import Dataset
 from locum.models.catalogue import EXACT
 from locum.models.trained import digest
 from locum.scoring.points import overall_points
-from locum.scoring.splits import score_split
+from locum.scoring.rollouts import roll_out
+from locum.scoring.splits import add_up, score_split
 from locum.scoring.timing import measure_speed
 
 _NOT_SCORING = {
@@ -23,7 +24,7 @@ def scoring_code(data: Dataset) -> Code:
 
 def scorer_id(data: Dataset) -> str:
     """A digest of the source code that measures and grades. Only scorecards with the same digest are compared."""
-    code = _with_use_case(data, score_split, overall_points, measure_speed)
+    code = _with_use_case(data, add_up, score_split, roll_out, overall_points, measure_speed)
     return digest(sorted(code[name] for name in code if not name.startswith((FILE, LIBRARY))))
 
 

@@ -6,6 +6,8 @@ import numpy as np
 from numpy import ndarray
 
 from locum.contracts import Fields
+from locum.geometry import MESH_INPUTS
+from locum.ragged import Ragged
 
 MOST_PAIRS = 2**20  # of an input's column and an output's
 LIKENESS = 0.25  # an input stands for an output if it leaves at most this share of its variance
@@ -13,12 +15,21 @@ LIKENESS = 0.25  # an input stands for an output if it leaves at most this share
 
 def unchanged(inputs: Fields, truth: Fields) -> Iterator[tuple[str, Fields]]:
     """Answers that repeat inputs as an output, each with words for it."""
+    even = {name: values for name, values in inputs.items() if not isinstance(values, Ragged)}
     for name, output in truth.items():
         for source, values in inputs.items():
-            for frame in _frames(values, output.shape):
+            if isinstance(output, Ragged):
+                frames = [values] if source not in MESH_INPUTS and _has_layout_of(output, values) else []
+            else:
+                frames = list(_frames(values, output.shape)) if source in even else []
+            for frame in frames:
                 yield f"repeating {source} (no change in time)", {name: frame}
-        if (closest := _closest_columns(inputs, output)) is not None:
+        if not isinstance(output, Ragged) and (closest := _closest_columns(even, output)) is not None:
             yield "repeating the closest inputs (no change in time)", {name: closest}
+
+
+def _has_layout_of(output: Ragged, values: ndarray | Ragged) -> bool:
+    return isinstance(values, Ragged) and values.shape == output.shape and np.array_equal(values.sizes, output.sizes)
 
 
 def _frames(values: ndarray, shape: tuple[int, ...]) -> Iterator[ndarray]:

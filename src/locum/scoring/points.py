@@ -58,6 +58,9 @@ def split_points(
         else:
             credits.append(0.0)
             skills.append(0.0)
+        if "ranking" in result:
+            spearman = result.get("spearman") or 0.0
+            credits.append(credit(1 - spearman, 1 - result["ranking"]["acceptable"]) if spearman > 0 else 0.0)
     for_accuracy, skill = kept * fmean(credits), fmean(skills)
     laws = [credit(law.get("breach"), law.get("acceptable", 0.0)) for law in physics.values() if law.get("cases") != 0]
     for_laws = (fmean(laws) if laws else 1.0) * _usefulness(for_accuracy, skill)

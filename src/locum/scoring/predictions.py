@@ -2,14 +2,17 @@
 
 from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from locum.contracts import Fields, Predictor, Shapes
-from locum.data.arrays import ArrayFile, by_variable, find_arrays
+from locum.data.arrays import by_variable, find_arrays
 from locum.data.dataset import Dataset, Split
+from locum.data.ragged_files import open_array
 from locum.errors import LocumError, listed, unknown
+from locum.fields import count_rows
 from locum.models.answers import checked, wrong_shape
 from locum.scorecard import ModelInfo, Speed
+from locum.trust.rowwise import check_row_sizes
 
 Batches = Iterator[tuple[Fields, Fields]]  # everything stored for some rows, and their predictions
 
@@ -43,12 +46,20 @@ def from_model(model: Predictor, data: Dataset, split: Split) -> Batches:
     """Predict a split in batches. The model gets copies of the inputs, and nothing else."""
     for stored in split.batches():
         inputs = {name: stored[name].copy() for name in data.benchmark.inputs}
-        yield stored, checked(model.predict(inputs), output_shapes(data), len(stored[data.benchmark.inputs[0]]))
+        yield stored, checked_against(model.predict(inputs), output_shapes(data), stored)
+
+
+def checked_against(predicted: Any, shapes: Shapes, stored: Fields) -> Fields:
+    """Check an answer for these rows, whose sizes it must have."""
+    outputs = checked(predicted, shapes, count_rows(stored))
+    for name, values in outputs.items():
+        check_row_sizes(f"The predicted {name!r}", values, stored[name])
+    return outputs
 
 
 def from_files(paths: Mapping[str, Path], data: Dataset, split: Split) -> Batches:
     shapes = output_shapes(data)
-    files = {name: ArrayFile(path) for name, path in by_variable(paths, shapes).items()}
+    files = {name: open_array(path) for name, path in by_variable(paths, shapes).items()}
     if not files:
         raise LocumError(
             f"{next(iter(paths.values())).parent} holds none of {listed(shapes, 12)}. "
@@ -58,4 +69,4 @@ def from_files(paths: Mapping[str, Path], data: Dataset, split: Split) -> Batche
         if file.shape != (split.rows, *shapes[name]):
             raise wrong_shape(file.path, file.shape, (split.rows, *shapes[name]))
     for stored, predicted in zip(split.batches(), split.batches(files), strict=True):
-        yield stored, checked(predicted, shapes, len(stored[data.benchmark.inputs[0]]))
+        yield stored, checked_against(predicted, shapes, stored)

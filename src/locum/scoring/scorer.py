@@ -21,9 +21,11 @@ from locum.models.user.loading import is_source
 from locum.scorecard import ModelInfo, Scorecard
 from locum.scoring.grades import JUDGED
 from locum.scoring.identity import scorer_id
+from locum.scoring.pictures.cases import pictured_cases
 from locum.scoring.points import Formula, overall_points, score_interval
 from locum.scoring.predictions import Batches, Predictions, from_files, from_model
-from locum.scoring.splits import score_split
+from locum.scoring.rollouts import roll_out
+from locum.scoring.splits import add_up, score_split
 from locum.scoring.storage import FORMAT, KIND, displayable, plain, save_scorecard
 from locum.scoring.timed_answers import FirstAnswers, OtherAnswers
 from locum.scoring.timing import measure_speed, timed_batches
@@ -166,10 +168,15 @@ def _measure(
     benchmark, manifest = data.benchmark, data.manifest
     shown = next((name for name in _judged_splits(data) if name in sources), next(iter(sources)))
     first = FirstAnswers(timed_batches(data, data[shown])[0] if isinstance(model, Trained) else 0)
-    splits, speed, timing_fault = {}, None, None
+    splits, cases, speed, timing_fault = {}, {}, None, None
     with progress(f"Scoring {about['name']}", sum(data[name].solved_rows for name in sources)) as advance:
         for name, source in sources.items():
-            splits[name] = score_split(data, data[name], first.keep(source()) if name == shown else source(), advance)
+            sums = add_up(data, data[name], first.keep(source()) if name == shown else source(), advance)
+            fed_back, checks = roll_out(model, data, data[name]) if isinstance(model, Trained) else ({}, [])
+            splits[name] = score_split(data, data[name], sums, checks)
+            splits[name].get("rollouts", {}).update(fed_back)
+            if name == shown:
+                cases = pictured_cases(data, data[name], sums.by_row, sums.sample)
         advance(0, "timing")
         if isinstance(model, Trained):
             try:
@@ -179,7 +186,6 @@ def _measure(
                 overrule(splits, timing_fault)
         else:
             speed = model.speed
-    truth, predicted = (take(fields, slice(DESCRIBED_ROWS)) for fields in next(sources[shown]()))
     scorecard: Scorecard = {
         "locum": KIND,
         "format": FORMAT,
@@ -200,9 +206,12 @@ def _measure(
         "splits": splits,
         "system": {},
     }
+    if cases:
+        scorecard["cases"] = cases
     if timing_fault:
         scorecard["timing_fault"] = timing_fault
     if isinstance(data.use_case, SupportsDescription):
+        truth, predicted = (take(fields, slice(DESCRIBED_ROWS)) for fields in next(sources[shown]()))
         inputs = {name: truth[name] for name in benchmark.inputs}
         scorecard["system"] = data.use_case.describe(data.system, inputs, predicted, truth)
     return plain(scorecard)

@@ -12,14 +12,12 @@ from locum._support.pages.words import short_number
 from locum.benchmark import AccuracyRule, Floors
 from locum.scorecard import Check
 from locum.scoring.accuracy import ABSOLUTE, SQUARED, TOP_ERROR, TOP_WEIGHT, Errors, as_matrices
-from locum.scoring.blocks import GROUPS
-from locum.scoring.bounds import Bounded, bounded_share, margin, ratios_left_out
+from locum.scoring.blocks import Piece
+from locum.scoring.bounds import Bounded, margin, ratios_left_out
 from locum.scoring.checks import CHANNEL, check
 from locum.scoring.spread import Spread
+from locum.scoring.worst_rows import BAD, GROSS, WorstRows, times
 
-# Multiples of the acceptable error.
-BAD, GROSS = 2, 5
-BAD_ROWS, BAD_ROWS_BOUND = 0.01, 0.05  # the share of rows that may be bad, as seen and as bounded
 CHANNEL_ERROR = 0.25  # of a channel's own standard deviation
 MOST_CHANNELS = 16  # a longer axis is taken for the nodes of a field
 MOST_QUANTITIES = 128  # up to this length, it is a list of quantities if their spreads jump by over `ERRATIC`
@@ -59,31 +57,23 @@ class Tails:
             self._share = 0.0
             self._in_row = self._of_column = self._acceptable * scale
             self._of_value = np.maximum(BAD * self._of_column, np.sqrt(spread.variance) / GROSS)
-        self._bad_rows = np.zeros(GROUPS, int)
-        self._worst_row = 0.0
+        self._worst_rows = WorstRows(name)
         self._worst_values = np.zeros(len(spread.mean))
 
-    def add(self, predicted: ndarray, truth: ndarray, group: int) -> None:
+    def add(self, piece: Piece) -> None:
+        predicted, truth = piece.predicted[self._name], piece.stored[self._name]
         allowances = self._share, self._in_row, self._of_value
         by_row = _row_errors(*as_matrices(predicted, truth), *allowances, self._is_squared, self._worst_values)
-        self._bad_rows[group] += np.count_nonzero(by_row > BAD)
-        self._worst_row = max(self._worst_row, float(by_row.max()))
+        self._worst_rows.add(by_row, piece)
 
-    def checks(self, blocks: int) -> Iterator[Check]:
+    def checks(self, blocks: int, least_blocks: int) -> Iterator[Check]:
         """Every value must have been finite."""
         name = self._name
-        bad = bounded_share(self._bad_rows, self._errors.rows, blocks)
-        finding = (
-            f"{name} is off by over {BAD} times the acceptable error in {short_number(100 * bad.value)}% of rows, "
-            f"where {BAD_ROWS:.0%} is allowed"
-        )
-        yield check("worst rows", name, bad, BAD_ROWS, finding, BAD_ROWS_BOUND)
-        finding = f"in its worst row, {name} is off by {_times(self._worst_row, GROSS)}"
-        yield check("worst row", name, Bounded.certain(self._worst_row), GROSS, finding)
+        yield from self._worst_rows.checks(blocks, least_blocks)
         if len(self._worst_values) == 1:
             return
         column, worst = self._worst_column()
-        yield check("worst column", name, worst, BAD, f"{self._label(column)} is off by {_times(worst.value, BAD)}")
+        yield check("worst column", name, worst, BAD, f"{self._label(column)} is off by {times(worst.value, BAD)}")
         if self._share == 0 or self._metric == "relative_l2":
             yield from self._spread_checks()
         column = int(self._worst_values.argmax())
@@ -98,17 +88,17 @@ class Tails:
     def _by_group(self, which: int) -> tuple[ndarray, ndarray]:
         """One of the sums as (group, column), and the rows as (group, 1), in the groups that have rows."""
         used = self._errors.rows > 0
-        return self._errors.sums[used, which], self._errors.rows[used, None]
+        return self._errors.sums[used, which], self._errors.summed[used, None]
 
     def _worst_column(self) -> tuple[int, Bounded]:
         """Of the columns' errors over all rows, and under MAPE90 also over their highest rows."""
         sums, rows = self._by_group(SQUARED if self._is_squared else ABSOLUTE)
         power = 2 if self._is_squared else 1
-        found = [_highest(sums, rows * self._of_column**power, power)]
+        found = [highest(sums, rows * self._of_column**power, power)]
         if self._metric == "mape90":
             (errors, _), (weights, _) = self._by_group(TOP_ERROR), self._by_group(TOP_WEIGHT)
             is_large = self._of_column <= self._acceptable * self._errors.spread.size
-            found.append(_highest(errors * is_large, weights * self._acceptable, 1))
+            found.append(highest(errors * is_large, weights * self._acceptable, 1))
         return _worst_of(found)
 
     def _spread_checks(self) -> Iterator[Check]:
@@ -130,14 +120,14 @@ class Tails:
                 others = tuple(k for k in range(len(self._shape)) if k != axis)
                 of_channel = in_channel.reshape(self._shape).sum(axis=others)
                 errors = squares.reshape(-1, *self._shape).sum(axis=tuple(k + 1 for k in others))
-                channel, worst = _highest(errors * (of_channel > 0), rows * of_channel, 2)
+                channel, worst = highest(errors * (of_channel > 0), rows * of_channel, 2)
                 index = ", ".join(str(channel) if k == axis else ":" for k in range(len(self._shape)))
                 channels.append((f"{self._name}[{index}]", worst))
         if channels:
             yield self._spread_check(CHANNEL, *_worst_of(channels))
         # In a field, a node that barely moves may be three times as far off as the others usually are.
         usual = np.median(squares.sum(axis=0)) / rows.sum() * (3 / CHANNEL_ERROR) ** 2
-        column, worst = _highest(squares * (variance > 0), rows * np.maximum(variance, usual), 2)
+        column, worst = highest(squares * (variance > 0), rows * np.maximum(variance, usual), 2)
         yield self._spread_check("small column", self._label(column), worst)
 
     def _spread_check(self, name: str, label: str, worst: Bounded) -> Check:
@@ -163,12 +153,8 @@ def _is_erratic(variances: ndarray) -> bool:
     return len(variances) > 2 and np.median(abs(np.diff(np.log(variances) / 2, 2))) > math.log(ERRATIC)
 
 
-def _times(multiple: float, limit: float) -> str:
-    return f"{short_number(multiple)} times the acceptable error, where {limit} times is allowed"
-
-
 @np.errstate(all="ignore")
-def _highest(errors: ndarray, allowed: ndarray, power: int) -> tuple[int, Bounded]:
+def highest(errors: ndarray, allowed: ndarray, power: int) -> tuple[int, Bounded]:
     """The column with the highest ratio of two sums, each (group, column), and bounds on the highest ratio."""
     values = np.nan_to_num(errors.sum(axis=0) / allowed.sum(axis=0)) ** (1 / power)
     left_out = ratios_left_out(errors, allowed).clip(0) ** (1 / power)

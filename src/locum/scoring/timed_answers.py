@@ -11,6 +11,7 @@ from locum.contracts import Fields
 from locum.errors import LocumError
 from locum.fields import concatenate, count_rows
 from locum.scoring.predictions import Batches
+from locum.trust.rowwise import difference, root_mean_squares
 
 COMPARED_NUMBERS, LEAST_COMPARED_ROWS = 2**13, 8  # of each output, in each call
 LOST_ROWS = 0.01  # the share of rows that a nudge may push beyond a solution
@@ -52,10 +53,11 @@ class Differences:
     def add(self, answers: Fields, order: ndarray) -> None:
         """`order` says which of the expected rows each answer is for."""
         for name, expected in self._expected.items():
-            count = min(len(order), max(LEAST_COMPARED_ROWS, COMPARED_NUMBERS // expected[0].size))
+            count = min(len(order), max(LEAST_COMPARED_ROWS, COMPARED_NUMBERS // max(1, expected[0].size)))
             rows = self._rng.choice(len(order), count, replace=False)
-            found = answers[name][rows] if name in answers else np.nan
-            squares = np.square(np.subtract(found, expected[order[rows]], dtype=float)).reshape(count, -1).mean(axis=1)
+            squares = np.full(count, np.nan)
+            if name in answers:
+                squares = root_mean_squares(difference(answers[name][rows], expected[order[rows]], float)) ** 2
             is_finite = np.isfinite(squares)
             self._squares[name] += float(squares[is_finite].sum())
             self._rows[name] += count

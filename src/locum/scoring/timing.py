@@ -3,7 +3,7 @@
 import math
 import time
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy import ndarray
@@ -14,16 +14,19 @@ from locum.fields import count_rows, take
 from locum.models.answers import checked
 from locum.models.catalogue import EXACT
 from locum.models.trained import Trained, train
+from locum.ragged import Ragged
 from locum.scorecard import Accuracy, Speed, Timing
 from locum.scoring.predictions import output_shapes
 from locum.scoring.speed import compared, speed_record, timing_record
 from locum.scoring.spread import spread_of
 from locum.scoring.timed_answers import Differences, check_answers
+from locum.trust.rowwise import entries
 
 LARGEST_BATCH_BYTES = 2**27
 PEER_ROWS, PEER_SECONDS = 200, 0.1  # at most, in a call: peers solve one row at a time, so a few show their speed
 LEAST_PEER_ROWS = 8
 NUDGE, NUDGES = 2.5e-7, 4096  # a few of float32's last bits, and how many multiples of that are used in turn
+MESH_NUDGES = 16  # fewer, since nodes must move by far less than a boundary layer's thickness
 TURNS, CALLS_IN_A_TURN, PATIENCE_SECONDS = 3, 3, 1.0
 MOST_TURNS, STEADY = 60, 1.05  # more turns are taken, within patience, until the three fastest calls agree this well
 NUDGED_SHARE = 0.01  # of an output's spread: how far the nudges may move it
@@ -53,12 +56,13 @@ def measure_speed(
     model may be random.
     """
     largest, industrial = timed_batches(data, split)
-    first = {name: rows[:largest] for name, rows in split.streamed([*data.benchmark.inputs, *answers]).items()}
+    first = take(split.streamed([*data.benchmark.inputs, *answers]), slice(largest))
+    first |= {name: values.copy() for name, values in first.items() if isinstance(values, Ragged)}  # off the disk
     pool, truth = {name: first[name] for name in data.benchmark.inputs}, {name: first[name] for name in answers}
     allowed = {}
     for name in answers:
         if (rmse := accuracy[name]["rmse"]) is not None and math.isfinite(rmse):
-            spread = spread_of([truth[name]])
+            spread = spread_of([entries(truth[name])])
             allowed[name] = 2 * rmse + NUDGED_SHARE * math.sqrt(spread.variance.mean()) + 1e-6 * spread.size.mean()
     timer = ModelTimer(trained, data, pool, Scored(answers, truth, allowed))
     peers = time_peers(data, pool)
@@ -75,8 +79,8 @@ class ModelTimer:
     def __init__(self, trained: Trained, data: Dataset, pool: Fields, scored: Scored | None = None) -> None:
         self._trained, self._scored = trained, scored or Scored({}, {}, {})
         self._clock = Clock(pool, data)
-        self._solvers = _exact_solvers(trained, data)
         self._stated = stated_baseline(data)
+        self._solvers = [] if self._stated else _exact_solvers(trained, data)
 
     def time(self, rows: int) -> tuple[Timing, dict[str, Timing]]:
         """The model's timing at this batch size, and the baseline named "exact" if there is one.
@@ -110,7 +114,7 @@ def time_peers(data: Dataset, pool: Fields) -> dict[str, Timing]:
 
 
 def stated_baseline(data: Dataset) -> dict[str, Timing]:
-    """The time that the use case states for an exact solver that we cannot run, if it states one."""
+    """The time that the use case states for its exact solver, if it states one. That solver is then not run."""
     if not isinstance(data.use_case, SupportsStatedSpeed):
         return {}
     seconds = data.use_case.stated_seconds(data.system)
@@ -185,9 +189,13 @@ class Clock:
         passes = self._passes + 1 + np.arange(rows) // pool
         nudge = (NUDGE * (1 + passes % NUDGES)).astype(np.float32)
         self._passes = int(passes[-1])
-        inputs = take(self._pool, order)
+        inputs: dict[str, Any] = take(self._pool, order)
         for name, reach in self._reach.items():
-            values = inputs[name]
+            values: Any = inputs[name]
+            if isinstance(values, Ragged):
+                each = np.repeat(NUDGE * (1 + passes % MESH_NUDGES), np.diff(values.offsets)).astype(np.float32)
+                inputs[name] = values.with_values(values.values - (each * (values.values * reach).T).T)
+                continue
             values -= values * reach * nudge.reshape(-1, *[1] * (values.ndim - 1))
         return inputs, order
 
@@ -199,7 +207,12 @@ def _is_settled(seconds: Sequence[list[float]]) -> bool:
 
 
 def _reach(values: ndarray) -> ndarray:
-    """The share of a nudge that each column takes. One that varies little for its size, like a date, takes less."""
+    """The share of a nudge that each column takes. One that varies little for its size, like a date, takes less.
+
+    A mesh that all rows share takes none, since a model may fairly prepare for it once.
+    """
+    if isinstance(values, Ragged):
+        return _reach(values.values) * any(not np.array_equal(row, values[0]) for row in values)
     spread = spread_of([values])
     reach = np.minimum(1, 30 * np.sqrt(spread.variance) / np.maximum(spread.size, 1e-150))
     return reach.astype(np.float32).reshape(values.shape[1:])

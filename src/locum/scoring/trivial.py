@@ -10,13 +10,15 @@ from numpy import ndarray
 from locum._support.pages.words import short_number
 from locum.contracts import Fields, SupportsTrivialAnswers
 from locum.data.dataset import Dataset, Split
-from locum.fields import concatenate, copy_fields, take
+from locum.fields import concatenate, copy_fields, ragged_names, row_shapes, take
+from locum.ragged import Ragged
 from locum.scorecard import Check
 from locum.scoring.blocks import row_keys
 from locum.scoring.bounds import Bounded, bounded, ratios_left_out
 from locum.scoring.checks import TRIVIAL, check, unsettled
 from locum.scoring.lookup import look_up
 from locum.scoring.persistence import unchanged
+from locum.trust.rowwise import difference, entries, norms
 
 SAMPLE_ROWS, LEAST_SAMPLE_ROWS, SAMPLE_BYTES = 400, 40, 2**23
 BEATEN = 0.5  # the model's error may be this share of a trivial answer's
@@ -46,13 +48,19 @@ class Sample:
             self._groups.append(groups[rows])
         self._seen += len(groups)
 
+    def rows(self) -> tuple[ndarray, Fields, Fields]:
+        """Their numbers among the solved rows, all that is stored of them, and the model's answers."""
+        self._stored, self._predicted = [concatenate(self._stored)], [concatenate(self._predicted)]
+        return self._wanted, self._stored[0], self._predicted[0]
+
     def checks(self) -> Iterator[Check]:
-        data = self._data
-        stored, predicted = concatenate(self._stored), concatenate(self._predicted)
+        data, (_, stored, predicted) = self._data, self.rows()
         groups = np.unique(np.concatenate(self._groups), return_inverse=True)[1]
         inputs = {name: stored[name] for name in data.benchmark.inputs}
         key = str(data.folder.resolve()), data.id, row_keys(inputs.values()).tobytes()
-        copied, answers = _trivial_answers(_Rows(key, data, inputs))
+        # Meshes are too large to keep for the next model.
+        find = _trivial_answers.__wrapped__ if ragged_names(row_shapes(stored)) else _trivial_answers
+        copied, answers = find(_Rows(key, data, inputs))
         if copied is not None:
             yield _copies_check(copied)
         if not isinstance(data.use_case, SupportsTrivialAnswers):
@@ -97,13 +105,15 @@ def _comparison(
     """Compare the rows' mean L2 errors, where the trivial answer has a solution. One that is exact does not apply."""
 
     def errors(values: ndarray) -> ndarray:
-        return np.linalg.norm(np.subtract(values, truth, dtype=float).reshape(len(truth), -1), axis=1)
+        if isinstance(truth, Ragged) and not isinstance(values, Ragged):  # one value for all nodes
+            return norms(truth.with_values(values - truth.values))
+        return norms(difference(values, truth, float))
 
     of_trivial = errors(trivial)
     is_solved = np.isfinite(of_trivial)
     ours, theirs = (np.bincount(groups, np.where(is_solved, one, 0)) for one in (errors(predicted), of_trivial))
-    variation = errors(truth.mean(axis=0, dtype=float)).sum()
-    round_off = 4 * np.finfo(np.result_type(truth, np.float32)).eps * errors(np.zeros(1)).sum()
+    variation = errors(entries(truth).mean(axis=0, dtype=float)).sum()
+    round_off = 4 * np.finfo(np.result_type(truth.dtype, np.float32)).eps * norms(truth).sum()
     if variation <= round_off:
         return
     if theirs.sum() <= max(ROUND_OFF * variation, round_off):

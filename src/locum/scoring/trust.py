@@ -14,6 +14,7 @@ from locum.models.catalogue import is_simulator
 from locum.models.trained import Trained
 from locum.prediction.judging import Judge
 from locum.scorecard import Scorecard, SplitTrust, Trust, speed_up_of
+from locum.trust.rowwise import difference
 from locum.trust.scans import largest_magnitudes
 
 TIMED_CALLS = 3
@@ -54,7 +55,7 @@ def _judged(trained: Trained, judge: Judge, data: Dataset, split: Split, scoreca
         check_seconds = min(seconds) / len(answer.trusted) if check_seconds is None else check_seconds
         holds = answer.trusted.copy()
         for name, predicted in said[0].items():
-            errors = largest_magnitudes(predicted - stored[name])
+            errors = largest_magnitudes(difference(predicted, stored[name]))
             holds &= errors <= answer.error_bound[name]
             worst[name] = max(worst[name], float(errors.max(initial=0, where=answer.trusted)))
         trusted, within = trusted + int(answer.trusted.sum()), within + int(holds.sum())

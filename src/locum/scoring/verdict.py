@@ -1,14 +1,26 @@
 """Everything that must hold before a model can stand in for the simulator on a split."""
 
+import math
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from locum._support.pages.words import METRIC_NAMES, formatted, joined
 from locum.data.dataset import Dataset, Split
+from locum.fields import ragged_names
 from locum.scorecard import Accuracy, Check, LawResult, SplitResult
 from locum.scoring.bounds import bounded
-from locum.scoring.checks import LEAST_ROWS, check, conclude, failed, too_few_blocks, unsettled
+from locum.scoring.checks import (
+    LEAST_BLOCKS,
+    LEAST_MESHES,
+    LEAST_ROWS,
+    check,
+    conclude,
+    failed,
+    too_few_blocks,
+    unsettled,
+)
 from locum.scoring.grades import NOT_EVALUATED
+from locum.scoring.mesh_tails import MeshTails
 from locum.scoring.overloads import Overloads
 from locum.scoring.tails import Tails
 from locum.scoring.trivial import Sample
@@ -26,7 +38,7 @@ class Findings(NamedTuple):
     left_out: Sequence[Means]  # without each group of rows in turn
     not_finite: int
     blocks: int
-    tails: Sequence[Tails]
+    tails: Sequence[Tails | MeshTails]
     overloads: Overloads | None
     sample: Sample
 
@@ -37,7 +49,9 @@ def all_checks(found: Findings, data: Dataset, split: Split) -> list[Check]:
         return [failed("answers", "outputs", f"it does not predict {joined(missing)}")]
     if found.not_finite:
         return [failed("answers", "values", f"{found.not_finite:,} of its values are NaN or infinite")]
-    checks = too_few_blocks(split.solved_rows, found.blocks)
+    has_meshes = bool(ragged_names({name: variable.shape for name, variable in data.variables.items()}))
+    least = LEAST_MESHES if has_meshes else LEAST_BLOCKS
+    checks = too_few_blocks(split.solved_rows, found.blocks, least)
     if split.solved_rows < LEAST_ROWS:
         return checks
     if split.name == "train":
@@ -46,7 +60,7 @@ def all_checks(found: Findings, data: Dataset, split: Split) -> list[Check]:
     if found.overloads:
         checks += found.overloads.checks()
     for tails in found.tails:
-        checks += tails.checks(found.blocks)
+        checks += tails.checks(found.blocks, least)
     if split.name != "train":
         checks += found.sample.checks()
     checks += _law_checks(found)
@@ -67,6 +81,11 @@ def _error_checks(found: Findings, data: Dataset) -> Iterator[Check]:
             f"where {formatted(rule.acceptable, metric, unit)} is acceptable"
         )
         yield check("error", name, error, rule.acceptable, finding)
+        if "ranking" in result and (spearman := result["spearman"]) is not None and not math.isnan(spearman):
+            least = result["ranking"]["acceptable"]
+            shortfall = bounded(1 - spearman, [1 - (one.accuracy[name]["spearman"] or 0.0) for one in found.left_out])
+            finding = f"its rank correlation on {name} is {spearman:.3f}, where {least:g} is acceptable"
+            yield check("ranking", name, shortfall, 1 - least, finding)
 
 
 def _law_checks(found: Findings) -> Iterator[Check]:

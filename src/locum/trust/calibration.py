@@ -7,18 +7,21 @@ from typing import NamedTuple
 import numpy as np
 from numpy import ndarray
 
-from locum.trust.conformal import margin, margin_among_trusted, worst_of_each
+from locum.trust.conformal import margin, margin_among_trusted, margin_of_few, worst_of_each
 from locum.trust.envelope import Envelope
 from locum.trust.familiarity import Familiarity
 from locum.trust.network import Network
+from locum.trust.power_law import PowerLaw
 from locum.trust.signals import Signals
 from locum.trust.tolerance import Tolerance
+
+Estimator = Network | Envelope | PowerLaw
 
 
 class HeldOut(NamedTuple):
     """The rows that it was calibrated on, each as judged by a network that had not seen it."""
 
-    errors: ndarray  # (outputs, rows), as logarithms
+    errors: ndarray  # (bounds, rows), as logarithms
     estimates: ndarray  # likewise
     sizes: ndarray  # (outputs, rows)
     is_new_combination: ndarray
@@ -35,8 +38,11 @@ class Calibration:
     familiarity: Familiarity
     floors: ndarray  # under the logarithms of levels and sizes
     ceilings: ndarray  # for each doubt, the value beyond which the calibration says nothing
-    estimator: Network | Envelope
+    estimator: Estimator
     held_out: HeldOut
+    # Outputs with a second bound, after those of all the outputs: on their relative L2 error times their size.
+    averaged: list[str] = field(default_factory=list)
+    is_few: bool = False  # whether it rests on so few rows that its bounds hold on average, and not with confidence
     _margins: dict[frozenset, ndarray] = field(default_factory=dict, repr=False)  # of the latest tolerances
 
     @property
@@ -50,18 +56,26 @@ class Calibration:
         errors, estimates, sizes, is_new = self.held_out
         scores = (errors - estimates).max(axis=0)
         room = np.full(len(scores), np.inf)
-        for name, estimate, size in zip(self.outputs, estimates, sizes, strict=True):
+        for name, size in zip(self.outputs, sizes, strict=True):
             if name in tolerances:
+                estimate = estimates[self.deciding_bound(name, tolerances[name])]
                 with np.errstate(divide="ignore"):
                     room = np.minimum(room, np.log(tolerances[name].of_rows(size)) - estimate)
-        usual = margin_among_trusted(scores, room, margin(worst_of_each(scores, self.cases)))
+        of_all = (margin_of_few if self.is_few else margin)(worst_of_each(scores, self.cases))
+        usual = margin_among_trusted(scores, room, of_all)
         # Such rows may be rare here and common in use, so the margin must hold among them alone.
         new = margin_among_trusted(scores[is_new], room[is_new], max(usual, margin(scores[is_new])))
         self._margins.clear()
         return self._margins.setdefault(key, np.array([usual, new]))
 
+    def deciding_bound(self, name: str, tolerance: Tolerance) -> int:
+        """Which of the `bounds` an output's tolerance applies to."""
+        if tolerance.is_of_norm and name in self.averaged:
+            return len(self.outputs) + self.averaged.index(name)
+        return self.outputs.index(name)
+
     def bounds(self, signals: Signals, margins: ndarray) -> ndarray:
-        """(outputs, rows): bounds on the largest absolute errors, for rows that are under the ceilings."""
+        """On each output's largest absolute error, and then the `averaged` ones. They hold under the ceilings."""
         estimates = self.estimator(signals.features(self.floors)).T
         return np.exp(estimates + np.where(signals.is_new_combination, margins[1], margins[0]))
 

@@ -12,7 +12,8 @@ from scipy.special import bdtr
 
 MISS_RATE, CONFIDENCE = 0.01, 0.99  # at most this share of rows may exceed their bounds, with this confidence
 AIMED_MISS_RATE = 0.005  # however many rows there are, since rows in use are never quite like those of `val`
-LEAST_ROWS = 20
+LEAST_ROWS, LEAST_OF_FEW = 20, 10
+TAIL_OF_FEW = 20  # at most, and a third of the rows
 MOST_TAIL_ROWS = 10
 FOLDS = 4
 
@@ -42,6 +43,22 @@ def margin(scores: ndarray) -> float:
     tail = min(MOST_TAIL_ROWS, 2 + rows // 12)
     spread = np.mean(worst_first[:tail] - worst_first[tail])
     return float(worst_first[0] + spread * np.log(np.log1p(-CONFIDENCE) / np.log1p(-MISS_RATE) / rows))
+
+
+def margin_of_few(scores: ndarray) -> float:
+    """The score that new rows exceed at the miss rate, on average over the rows that might have been drawn.
+
+    That is exact if the worst third of the scores falls off exponentially, and safe if it falls off faster.
+    """
+    rows = len(scores)
+    if rows < LEAST_OF_FEW:
+        return np.inf
+    worst_first, tail = np.sort(scores)[::-1], min(TAIL_OF_FEW, rows // 3)
+    spread = np.mean(worst_first[:tail] - worst_first[tail])
+    # A new row passes worst_first[tail] with a chance of (tail + 1) / (rows + 1), and then passes that by c times the
+    # spread with a chance of (1 + c / tail) ** -tail.
+    rarity = (tail + 1) / (rows + 1) / MISS_RATE
+    return float(worst_first[tail] + spread * tail * (rarity ** (1 / tail) - 1))
 
 
 def worst_of_each(scores: ndarray, cases: int) -> ndarray:

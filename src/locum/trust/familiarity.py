@@ -1,6 +1,7 @@
 """How far a row lies from the training rows, from a summary of them that holds no row.
 
-Inputs are of two kinds. A switch has a few whole values, such as a line's status. Any other input is a number.
+A switch is an input with a few whole values, such as a line's status. An input whose rows differ in size is known by
+its outline. Any other input is a number.
 """
 
 from collections.abc import Mapping
@@ -10,8 +11,11 @@ import numpy as np
 from numpy import ndarray
 
 from locum.contracts import Fields
-from locum.fields import count_rows, row_shapes, row_slices, take, width
+from locum.fields import batch_slices, count_rows, row_shapes, row_slices, take, width
+from locum.ragged import Ragged
 from locum.trust.gaps import find_gaps, gap_depths
+from locum.trust.outlines import departures, fit_outlines
+from locum.trust.rowwise import entries
 from locum.trust.scans import as_matrix, count_pairs, look_up_pairs, scale_to_range
 
 MOST_POSITIONS = 8  # of a switch
@@ -20,6 +24,8 @@ MOST_AXES, PLACING_AXES = 64, 12  # principal axes that are measured along, and 
 MOST_MARKS = 256
 SAMPLED_ROWS, SAMPLED_NUMBERS = 4096, 2**22
 NARROWEST_AXIS = 1e-3  # in half ranges
+OUTLINED_ROWS = 512
+FAR = "the inputs lie far from those of training"
 
 
 class Standing(NamedTuple):
@@ -38,6 +44,15 @@ class Familiarity:
     @classmethod
     def of(cls, inputs: Fields) -> "Familiarity":
         """Summarise the training rows, which are read a batch at a time."""
+        even = {name: values for name, values in inputs.items() if not isinstance(values, Ragged)}
+        summary = cls._of_even_rows(even) if even else cls({}, [], [])
+        if len(even) < len(inputs):
+            sample = take(inputs, slice(None, None, count_rows(inputs) // OUTLINED_ROWS + 1))
+            summary.arrays |= fit_outlines(sample, summary._scaled(sample)[0])
+        return summary
+
+    @classmethod
+    def _of_even_rows(cls, inputs: Fields) -> "Familiarity":
         sample = take(inputs, _spaced(inputs))
         low, high = extremes(inputs)
         switches = [name for name in inputs if _is_switch(sample[name].dtype, low[name], high[name])]
@@ -96,16 +111,17 @@ class Familiarity:
 
     def standing(self, inputs: Fields) -> Standing:
         rows, arrays = count_rows(inputs), self.arrays
-        place, distances, is_new = [], {}, np.zeros(rows, bool)
+        place, is_new = [], np.zeros(rows, bool)
         counts: dict[str, ndarray] = {}
+        scaled, beyond = self._scaled(inputs)
+        distances = {beyond_range(name): values for name, values in beyond.items()}
+        distances |= departures(arrays, inputs, scaled)
         if self.numbers:
-            scaled, beyond = self._scaled(inputs)
             counts = gap_depths(arrays, scaled)
             scaled -= arrays["centre"]
             along = scaled @ arrays["axes"]
             place.append(along[:, :PLACING_AXES])
-            distances = {f"{name} lies beyond its range": values for name, values in beyond.items()}
-            distances["the inputs lie far from those of training"] = np.sqrt(np.einsum("ij,ij->i", along, along))
+            distances[FAR] = np.sqrt(np.einsum("ij,ij->i", along, along))
             if along.shape[1] < scaled.shape[1]:
                 explained = np.square(along) @ np.square(arrays["deviations"])
                 rest = np.einsum("ij,ij->i", scaled, scaled) - explained
@@ -113,12 +129,16 @@ class Familiarity:
         if self.switches:
             marks = np.zeros((rows, arrays["marked"].max() + 2), np.float32)
             tables = (arrays[name] for name in ("usual", "counts", "variable", "marked"))
-            departures, rarest = look_up_pairs(self._positions(inputs), *tables, marks)
+            changed, rarest = look_up_pairs(self._positions(inputs), *tables, marks)
             place += [marks, (1 / np.sqrt(1 + rarest)).T, np.log1p(rarest).T]
-            changes = {f"{name} has too many changes": departures[k] for k, name in enumerate(self.switches)}
+            changes = {f"{name} has too many changes": changed[k] for k, name in enumerate(self.switches)}
             counts = changes | {"a switch is in a new position": (rarest[0] == 0).astype(np.float32)} | counts
             is_new = rarest[1] == 0
         return Standing(place, distances, counts, is_new)
+
+
+def beyond_range(name: str) -> str:
+    return f"{name} lies beyond its range"
 
 
 def _spaced(inputs: Fields) -> slice:
@@ -127,10 +147,11 @@ def _spaced(inputs: Fields) -> slice:
 
 
 def extremes(inputs: Fields) -> tuple[Fields, Fields]:
-    """The lowest and the highest value in each column."""
+    """The lowest and the highest value in each column, which in rows of different sizes is a channel."""
     low, high = {}, {}
     for name, values in inputs.items():
-        batches = (as_matrix(values[rows]) for rows in row_slices(len(values), values[:1].size))
+        parts = (entries(values[rows]) for rows in batch_slices({name: values}))
+        batches = (as_matrix(part) for part in parts if len(part))
         ends = np.array([(batch.min(axis=0), batch.max(axis=0)) for batch in batches], float)
         low[name], high[name] = ends[:, 0].min(axis=0), ends[:, 1].max(axis=0)
     return low, high

@@ -4,12 +4,15 @@ import numpy as np
 from numpy import ndarray
 
 from locum._support.compiled import inline, kernel, read_only
+from locum.ragged import Ragged
 
 MOST_PAIRED = 48  # departures in a row, since their pairs grow as the square
 
 
-def largest_magnitudes(values: ndarray) -> ndarray:
+def largest_magnitudes(values: ndarray | Ragged) -> ndarray:
     """Each row's largest absolute value. It is not finite if any value in the row is not."""
+    if isinstance(values, Ragged):
+        return np.array([abs(row).max(initial=0) for row in values], values.dtype)
     # Without the sign, floats sort as their bits do, with NaN last; and LLVM vectorises a maximum only of integers.
     bits = as_matrix(values).view(f"i{values.itemsize}")
     largest = np.empty(len(bits), bits.dtype)

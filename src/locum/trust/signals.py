@@ -44,6 +44,10 @@ def joined(parts: list[Signals]) -> Signals:
     return parts[0]._replace(place=place, **by_row)
 
 
+def unsure_of(name: str) -> str:
+    return f"the model is unsure of {name}"
+
+
 def read_signals(
     familiarity: Familiarity, checker: RowChecker | None, inputs: Fields, predicted: Fields, uncertainty: Fields
 ) -> Signals:
@@ -52,7 +56,7 @@ def read_signals(
     if checker:
         is_solvable, residuals = checker(inputs, predicted)
         levels |= {f"the residual of {name} is unusually large": values for name, values in residuals.items()}
-    levels |= {f"the model is unsure of {name}": largest_magnitudes(values) for name, values in uncertainty.items()}
+    levels |= {unsure_of(name): largest_magnitudes(values) for name, values in uncertainty.items()}
 
     def table(lines: list[ndarray]) -> ndarray:
         return np.array(lines, float).reshape(len(lines), len(is_new))

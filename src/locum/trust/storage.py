@@ -13,10 +13,11 @@ from locum.trust.calibration import Calibration, HeldOut
 from locum.trust.envelope import Envelope
 from locum.trust.familiarity import Familiarity
 from locum.trust.network import Network
+from locum.trust.power_law import PowerLaw
 
-KIND, FORMAT, RECORD, ARRAYS = "calibration", 1, "calibration.json", "calibration.safetensors"
+KIND, FORMAT, RECORD, ARRAYS = "calibration", 2, "calibration.json", "calibration.safetensors"
 REMAKE = "Restore it, or run `locum calibrate` on the model, with --data."
-ESTIMATORS: dict[str, Any] = {"Network": Network, "Envelope": Envelope}
+ESTIMATORS: dict[str, Any] = {"Network": Network, "Envelope": Envelope, "PowerLaw": PowerLaw}
 _PLAIN = ("outputs", "doubts", "splits", "rows_id", "ranges")
 
 
@@ -36,6 +37,8 @@ def save_calibration(calibration: Calibration, folder: Path, about: dict[str, An
         unfinished.write_bytes(save(arrays))
     content = {name: getattr(calibration, name) for name in _PLAIN} | {
         "cases": calibration.cases,
+        "averaged": calibration.averaged,
+        "is_few": calibration.is_few,
         "numbers": familiarity.numbers,
         "switches": familiarity.switches,
         "estimator": type(calibration.estimator).__name__,
@@ -64,6 +67,8 @@ def load_calibration(folder: Path) -> Calibration:
             familiarity=Familiarity(groups["familiarity"], record["numbers"], record["switches"]),
             estimator=ESTIMATORS[record["estimator"]](**groups["estimator"]),
             held_out=HeldOut(**groups["held_out"]),
+            averaged=record.get("averaged", []),
+            is_few=record.get("is_few", False),
         )
     except (KeyError, TypeError) as error:
         raise LocumError(f"{folder / RECORD} is damaged ({error}). {REMAKE}") from error

@@ -1,7 +1,7 @@
 """How large a row's error bound may be, for the row to be trusted."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Any, NamedTuple
 
 from numpy import ndarray
@@ -11,10 +11,14 @@ from locum.errors import LocumError, listed, unknown
 
 
 class Tolerance(NamedTuple):
-    """An error in the output's unit, or a share of the largest magnitude that the output has in the row."""
+    """An error in the output's unit, or a share of the largest magnitude that the output has in the row.
+
+    One that `is_of_norm` is a share too, and limits the row's relative L2 error in place of its largest error.
+    """
 
     amount: float
     is_share: bool = False
+    is_of_norm: bool = False
 
     def of_rows(self, largest: ndarray) -> ndarray | float:
         return self.amount * largest if self.is_share else self.amount
@@ -23,11 +27,15 @@ class Tolerance(NamedTuple):
         return f"{100 * self.amount:g}%" if self.is_share else f"{self.amount:g}"
 
 
-def acceptable_errors(benchmark: Benchmark, ranges: Mapping[str, float]) -> dict[str, Tolerance]:
+def acceptable_errors(
+    benchmark: Benchmark, ranges: Mapping[str, float], averaged: Collection[str] = ()
+) -> dict[str, Tolerance]:
     """Read each graded output's acceptable error as a tolerance. `ranges` has each one's typical range of values."""
     tolerances = {}
     for name, rule in benchmark.accuracy.items():
-        if rule.metric == "mse":
+        if name in averaged:
+            tolerances[name] = Tolerance(rule.acceptable, is_share=True, is_of_norm=True)
+        elif rule.metric == "mse":
             tolerances[name] = Tolerance(math.sqrt(rule.acceptable))
         elif rule.metric == "nrmse":
             tolerances[name] = Tolerance(rule.acceptable * ranges[name])

@@ -16,6 +16,7 @@ from locum.fields import count_rows, unstack, width
 from locum.models.answers import check_sizes
 from locum.models.inputs import checked_inputs
 from locum.models.scalers import Scaler
+from locum.models.suitability import needs_fixed_shapes
 from locum.models.user.estimator_files import ESTIMATOR, load_estimator, save_estimator, serialised
 from locum.models.user.keras_models import on_matrices
 from locum.models.weights import WEIGHTS, Weights, save_weights
@@ -54,6 +55,7 @@ def is_foreign(model: Any) -> bool:
 
 class _Scaled:
     template: ClassVar[tuple[Any]]
+    unsuited = staticmethod(needs_fixed_shapes)
 
     def __init__(self, task: Task, **settings: Any) -> None:
         self.task, self.settings = task, settings

@@ -13,6 +13,12 @@ class Model:
         """`task.inputs` and `task.outputs` map each name to the shape of one row. `--set ridge=0.1` arrives here."""
         self.task, self.ridge = task, ridge
 
+    @staticmethod
+    def unsuited(task: Any) -> str | None:
+        """Optional. On meshes a shape holds -1, `inputs[name][row]` is an array, and an answer is a list of arrays."""
+        is_ragged = any(-1 in shape for shape in (*task.inputs.values(), *task.outputs.values()))
+        return "it needs rows of one size" if is_ragged else None
+
     def features(self, inputs: dict[str, np.ndarray]) -> np.ndarray:
         columns = [inputs[name].reshape(len(inputs[name]), -1) for name in self.task.inputs]
         return np.hstack([*columns, np.ones((len(columns[0]), 1))])

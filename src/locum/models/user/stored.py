@@ -12,6 +12,7 @@ from locum.contracts import Fields, Task
 from locum.errors import LocumError, listed, missing_extra
 from locum.fields import concatenate, count_rows, stack, take, unstack, width
 from locum.models.inputs import checked_inputs
+from locum.models.suitability import needs_fixed_shapes
 from locum.models.user.keras_models import as_model_takes, named_inputs, named_outputs
 
 
@@ -19,6 +20,7 @@ class Stored:
     """A trained ONNX or Keras model. Its inputs and outputs are named as the benchmark's, or are one matrix each."""
 
     path: ClassVar[Path]
+    unsuited = staticmethod(needs_fixed_shapes)
 
     def __init__(self, task: Task) -> None:
         self.task = task

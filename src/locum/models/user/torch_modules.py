@@ -11,6 +11,7 @@ from locum.contracts import Task
 from locum.errors import LocumError, unknown
 from locum.fields import width
 from locum.models.answers import check_sizes
+from locum.models.suitability import needs_fixed_shapes
 from locum.models.torch.neural import Neural
 from locum.models.torch.training import Training
 
@@ -29,6 +30,7 @@ class _Module(Neural):
     arguments: ClassVar[tuple[str, ...]]
     usually_searched = ("learning_rate", "batch_size")
     draws_at_random = True
+    unsuited = staticmethod(needs_fixed_shapes)
 
     def __init__(self, task: Task, **settings: Any) -> None:
         if unexpected := settings.keys() - {*self.arguments, *LOOP_SETTINGS}:

@@ -1,0 +1,111 @@
+"""Spend a time budget on the candidates: the cheap ones first, and the rest only where they may catch up."""
+
+import time
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy import ndarray
+
+from locum._support.pages.words import duration, short_number
+from locum.contracts import Examples, Task
+from locum.errors import LocumError
+from locum.fields import count_rows, largest_row, take
+from locum.models.auto.choosing import MOST_NUMBERS, MOST_ROWS, errors_on
+
+DIRECT = ("pod",)  # these finish by themselves, while a network gains from any time that it is given
+DIRECT_SHARE, PROBE_SHARE = 0.5, 0.08  # of the budget, while other candidates are waiting
+LEARNING_POWER = 0.6  # a network's error is taken to fall at best as this power of its training time
+WORTH_REFITTING = 2  # times the time of its probe
+
+
+class Fitted(NamedTuple):
+    name: str
+    model: Any
+    seconds: float  # that it was given
+    errors: ndarray  # (outputs, rows) on `val`, which may have no rows
+
+
+class Contest:
+    """`build(name, seconds)` makes an untrained candidate. `notes` tells what became of each."""
+
+    def __init__(
+        self, build: Callable[[str, float], Any], task: Task, train: Examples, val: Examples | None, seconds: float
+    ) -> None:
+        self._build, self._outputs, self._train, self._val = build, task.outputs, train, val
+        self._budget, self._deadline = seconds, time.perf_counter() + seconds
+        self._compared = None if val is None else _some_rows(val)
+        self._fitted: dict[str, Fitted] = {}
+        self.notes: dict[str, str] = {}
+
+    @property
+    def _left(self) -> float:
+        return self._deadline - time.perf_counter()
+
+    def run(self, names: Sequence[str]) -> list[Fitted]:
+        probed = []
+        for name in names:
+            if self._fitted and self._val is None:
+                self.notes[name] = "was not tried, since there are no val rows to choose by"
+            elif self._fitted and self._left < PROBE_SHARE * self._budget:
+                self.notes[name] = "was not tried, since the time was spent"
+            elif self._val is None or (name == names[-1] and not self._fitted):
+                self._fit(name, max(self._left, PROBE_SHARE * self._budget))
+            elif name in DIRECT:
+                self._fit(name, DIRECT_SHARE * self._budget)
+            elif self._fit(name, PROBE_SHARE * self._budget):
+                probed.append(name)
+        if probed:
+            self._go_on(probed)
+        return list(self._fitted.values())
+
+    def _go_on(self, probed: Sequence[str]) -> None:
+        """Give the rest of the time to the best of the networks that could still lead on some output."""
+        means = {name: fitted.errors.mean(axis=1) for name, fitted in self._fitted.items()}
+        direct = [errors for name, errors in means.items() if name not in probed]
+        lead = np.min(direct, axis=0) if direct else np.inf
+        longer = self._left / (PROBE_SHARE * self._budget)
+        if longer < WORTH_REFITTING:
+            return
+        hopeful = [name for name in probed if (means[name] < lead * longer**LEARNING_POWER).any()]
+        best = min(hopeful, key=lambda name: np.log(means[name]).mean(), default=None)
+        for name in probed:
+            if name != best:
+                self.notes[name] += ", and got no more time, being " + ("behind" if name in hopeful else "far behind")
+        if best:
+            self._fit(best, self._left)
+
+    def _fit(self, name: str, seconds: float) -> bool:
+        """Whether it could be fitted. It replaces an earlier fit of its kind only if it is better."""
+        start, earlier = time.perf_counter(), self._fitted.get(name)
+        try:
+            model = self._build(name, seconds)
+            model.fit(*_as_it_takes(model, self._train), val=self._val and _as_it_takes(model, self._val))
+            errors = np.empty((0, 0)) if self._compared is None else errors_on(model, self._outputs, self._compared)
+        except LocumError as error:
+            self.notes.setdefault(name, f"failed: {str(error).rstrip('.')}")
+            return False
+        if earlier and np.log(earlier.errors.mean(axis=1) / errors.mean(axis=1)).mean() < 0:
+            self.notes[name] += ", and did no better with more time"
+            return True
+        self._fitted[name] = Fitted(name, model, seconds, errors)
+        self.notes[name] = f"took {duration(time.perf_counter() - start)}"
+        if errors.size:
+            self.notes[name] += f" ({_worded(dict(zip(self._outputs, errors.mean(axis=1), strict=True)))})"
+        return True
+
+
+def _worded(errors: Mapping[str, float], most: int = 6) -> str:
+    shown = [f"{name} {short_number(100 * error)}%" for name, error in list(errors.items())[:most]]
+    return f"errors on val: {', '.join(shown)}{', ...' if len(errors) > most else ''}"
+
+
+def _some_rows(val: Examples) -> Examples:
+    rows = count_rows(val.inputs)
+    most = min(rows, MOST_ROWS, max(20, MOST_NUMBERS // largest_row({**val.inputs, **val.targets})))
+    return Examples(*(take(fields, np.arange(most) * rows // most) for fields in val))
+
+
+def _as_it_takes(model: Any, examples: Examples) -> Examples:
+    """A model that does not stream gets its arrays in memory."""
+    return examples if getattr(model, "streams", False) else Examples(*(take(one, slice(None)) for one in examples))

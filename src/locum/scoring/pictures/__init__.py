@@ -1,0 +1,1 @@
+"""Pictures of a few cases, drawn while their rows are at hand and kept in the scorecard."""

@@ -1,0 +1,86 @@
+"""`auto`, with stand-ins for its candidates whose errors are known."""
+
+import numpy as np
+import pytest
+from bent_plates import Nearly, cases, dataset
+from numpy.testing import assert_allclose
+
+import locum
+from locum.errors import missing_extra
+from locum.models.auto import model as auto
+from locum.models.auto.choosing import chosen, optimism
+
+
+@pytest.fixture(scope="module")
+def data(tmp_path_factory):
+    return dataset(tmp_path_factory.mktemp("plates") / "data", train=30, val=12, test=10)
+
+
+@pytest.fixture
+def offer(monkeypatch):
+    """`offer(name=errors)` makes these the only candidates. It returns a list that each fit adds its name to."""
+
+    def install(**candidates):
+        fits = []
+
+        def imported(name, source):
+            if name not in candidates:
+                raise missing_extra(f"The model {name!r}", "torch")
+
+            class Candidate(Nearly):
+                def __init__(self, task, seconds):
+                    self.of_shift, self.of_peak = (Nearly(task, error) for error in candidates[name](seconds))
+
+                def fit(self, inputs, targets, *, val):
+                    fits.append(name)
+
+                def predict(self, inputs):
+                    return self.of_shift.predict(inputs) | {"peak": self.of_peak.predict(inputs)["peak"]}
+
+                def uncertainty(self, inputs):
+                    return self.of_shift.uncertainty(inputs) | {"peak": self.of_peak.uncertainty(inputs)["peak"]}
+
+            return Candidate
+
+        monkeypatch.setattr(auto, "imported", imported)
+        monkeypatch.setattr(auto, "GENERIC", dict.fromkeys(auto.CANDIDATES, ""))
+        return fits
+
+    return install
+
+
+def test_each_output_gets_its_best_model_and_keeps_it_when_saved(data, offer, tmp_path):
+    fits = offer(pod=lambda seconds: (0.001, 0.01), field=lambda seconds: (1 / seconds, 0.1 / seconds))
+    trained, (inputs, _) = locum.train("auto", data, tmp_path / "auto"), cases(3, 9)
+    loaded = locum.load_model(tmp_path / "auto")
+
+    assert fits == ["pod", "field", "field"]
+    assert trained.model.choice == loaded.model.choice == {"shift": "pod", "peak": "field"}
+    assert_allclose(loaded.predict(inputs)["peak"], trained.predict(inputs)["peak"])
+    assert_allclose(loaded.model.uncertainty(inputs)["shift"], 0.001 * inputs["width"] ** 2)
+    assert loaded.training["notes"][0] == "auto chose what did best on val: pod for shift; field for peak."
+    assert "fno was skipped: The model 'fno' needs the 'torch' extra" in loaded.training["notes"][2]
+
+
+def test_a_candidate_that_cannot_catch_up_gets_no_more_time(data, offer):
+    fits = offer(pod=lambda seconds: (0.001, 0.001), field=lambda seconds: (0.1, 0.1))
+    notes = locum.train("auto", data, calibrate=False).training["notes"]
+
+    assert fits == ["pod", "field"]
+    assert "far behind" in notes[3]
+
+
+def test_without_a_candidate_it_says_what_each_lacks(data, offer):
+    offer()
+    with pytest.raises(locum.LocumError, match=r"auto has no model for this dataset\. pod was skipped.*pip install"):
+        locum.train("auto", data)
+
+
+def test_optimism_undoes_what_choosing_gains_among_equals():
+    errors = abs(np.random.default_rng(0).normal(size=(400, 4, 1, 10)))
+    seen = np.array([one.mean(axis=2)[chosen(one.mean(axis=2)), 0] for one in errors])
+    expected = np.sqrt(2 / np.pi)
+
+    assert seen.mean() < 0.8 * expected
+    assert np.mean(seen * [optimism(one) for one in errors]) == pytest.approx(expected, rel=0.05)
+    assert optimism(errors[0] * [[[0.01]], [[1]], [[1]], [[1]]]) == pytest.approx(1)
