@@ -4,13 +4,13 @@ from scoring.spoiling import WAYS
 
 import locum
 from locum.scoring.bounds import bounded, bounded_share, ratios_left_out
-from locum.scoring.splits import score_split
+from locum.scoring.splits import add_up, score_split
 
 
 def judged(data, answer, split="test"):
     """The split's result for answers that are made from its stored rows."""
     batches = ((stored, answer(stored)) for stored in data[split].batches())
-    return score_split(data, data[split], batches, lambda *_: None)
+    return score_split(data, data[split], add_up(data, data[split], batches, lambda *_: None))
 
 
 def truth_of(data):
