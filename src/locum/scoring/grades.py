@@ -1,9 +1,9 @@
 """The grades that a benchmark's thresholds give to a measurement."""
 
 import math
-from typing import Any, Final
+from typing import Final
 
-from locum.benchmark import Thresholds
+from locum.benchmark import Correlations, Thresholds
 from locum.scorecard import Grade, Graded
 
 GREAT: Final = "great"
@@ -21,7 +21,7 @@ def grade(value: float, thresholds: Thresholds) -> Grade:
     return UNACCEPTABLE
 
 
-def graded_ranking(spearman: float, least: Any) -> Graded:
+def graded_ranking(spearman: float, least: Correlations) -> Graded:
     """A correlation is better the higher it is. A truth that never varies has none."""
     found: Grade = GREAT if spearman >= least.great else ACCEPTABLE if spearman >= least.acceptable else UNACCEPTABLE
     grade = NOT_EVALUATED if math.isnan(spearman) else found

@@ -20,7 +20,7 @@ MOST_TIMES, BINS, LISTED_TRAJECTORIES = 200, 50, 20
 
 class OverTime:
     def __init__(self, data: Dataset, split: Split, names: list[str]) -> None:
-        self._data, self._axes, self._rows = data, getattr(data.benchmark, "time_axis", {}), 0
+        self._data, self._axes, self._rows = data, data.benchmark.time_axis, 0
         has_time = TIME in data.benchmark.inputs and data.variables[TIME].shape in ((), (1,))
         followed = [name for name in names if has_time or name in self._axes] if split.name != "train" else []
         self._parts: dict[str, list[tuple[ndarray, ...]]] = {name: [] for name in followed}

@@ -177,7 +177,8 @@ class Sums:
         metrics = {name: errors.metrics(without)[0] for name, errors in self.errors.items()}
         accuracy = _graded(metrics, self._data.benchmark.accuracy)
         for name in self.scalars.names:
-            ranking = getattr(self._data.benchmark.accuracy.get(name), "spearman", None)
+            rule = self._data.benchmark.accuracy.get(name)
+            ranking = rule.spearman if rule else None
             if ranking or without is None:
                 accuracy[name]["spearman"] = spearman = self.scalars.spearman(name, without)
                 if ranking:
