@@ -25,7 +25,7 @@ Tolerances = Annotated[
 def predict(
     model: Model,
     inputs: Annotated[Path, Argument(help="A table, a .npz file, a dataset or one of its splits.")],
-    out: Annotated[Path, Option(metavar="FILE", help="Ends in .csv, .parquet or .npz.")],
+    out: Annotated[Path, Option(metavar="FILE", help="A .csv, .parquet, .npz or .vtu file, or a folder for meshes.")],
     fallback: Annotated[bool, Option("--fallback", help="Send rows that are not trusted to the simulator.")] = False,
     tolerances: Tolerances = None,
     split: Annotated[str | None, Option(metavar="NAME", help="Of a dataset; test by default.")] = None,

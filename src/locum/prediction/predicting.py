@@ -44,7 +44,9 @@ def predict(
     Args:
         model: A model's folder, or what `train` or `load_model` returned.
         inputs: A table's file, a `.npz` file, a data frame, a dict of arrays, a dataset or one of its splits.
-        out: A `.csv`, `.parquet` or `.npz` file to write the answers to.
+            For a model of meshes, `mesh` holds each row's file, or its mesh.
+        out: A `.csv`, `.parquet` or `.npz` file to write the answers to. For fields on meshes, also a folder or a
+            `.vtu` file. Each row then gets a VTU file.
         tolerance: The largest bound with which a row is trusted: an error in the output's unit, or a share of the row's
             largest value, as in `{"v_or": 0.2, "a_or": "2%"}`. The benchmark's acceptable errors by default.
         fallback: Send the rows that are not trusted to the simulator.
@@ -57,9 +59,9 @@ def predict(
     trained = opened(model, data, code=code, device=device, otherwise=as_dataset(inputs))
     problem = trained.problem
     assert problem is not None
-    path = None if out is None else check_destination(out, inputs)
+    path = None if out is None else check_destination(out, inputs, problem)
     simulator = simulator_for(problem, trained.device) if fallback else None
-    given = read_inputs(inputs, problem, split, keep)
+    given = read_inputs(inputs, problem, split, keep, getattr(trained.model, "meshes", None))
     judge = Judge(trained, problem, tolerance)
     if not (trained.calibration or judge.is_exact):
         where = model if isinstance(model, str | os.PathLike) else "MODEL"
@@ -83,7 +85,7 @@ def predict(
             answer.set_doubt(rows, reason)
     answer.labels.update(given.labels)
     if path:
-        write_answer(answer, path)
+        write_answer(answer, path, given, problem)
     return answer
 
 

@@ -3,7 +3,7 @@
 import os
 import re
 import warnings
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 from zipfile import BadZipFile
@@ -15,13 +15,20 @@ from locum._support.tables import is_number, numbers, read_table
 from locum._support.tables.units import power_units
 from locum.contracts import Fields
 from locum.data.dataset import MANIFEST, Dataset, Split, open_dataset
-from locum.data.own_arrays import as_numbers
+from locum.data.own_arrays import as_rows
 from locum.data.problem import Problem
 from locum.errors import LocumError, LocumWarning, listed, unknown
+from locum.fields import count_rows, take
+from locum.geometry import MESH_INPUTS, POINTS, Geometry, mesh_inputs
+from locum.mesh_files import MeshFields
 from locum.models.inputs import checked_inputs
+from locum.prediction.designs import Meshes, choices, mesh_heading, read_meshes, takes_meshes
 from locum.prediction.headings import Heading, Headings
+from locum.ragged import Ragged
 
-_LABEL = re.compile(r"(.*[\W_])?(id|index|row|case|scenario|sample|step|timestamp|date|name|label)|column 1|unnamed.*")
+_LABEL = re.compile(
+    r"(.*[\W_])?(id|index|row|run|case|scenario|sample|step|timestamp|date|name|label)|column 1|unnamed.*"
+)
 
 _UNITS = re.compile(r"(.*[\W_])?units?")  # the heading of a column of units
 _OTHER_UNIT = re.compile(r"[kMGcmµ]?(m|s|g|N|Pa|V|A|J|Hz)(/\w+)?|%|p\.?u|°[CF]?|K|bar|psi|deg\w*|rad\w*|rpm|mph|ft")
@@ -31,6 +38,11 @@ class Given(NamedTuple):
     fields: Fields
     labels: dict[str, ndarray]  # columns that name the rows
     faults: dict[str, ndarray]  # by reason, the rows that no model can be asked
+    meshes: Sequence[MeshFields] = ()  # each row's, if they came as files or objects
+    files: Sequence[Path] = ()
+
+
+Mesher = Callable[[Fields], Sequence[Geometry]]
 
 
 def as_dataset(inputs: Any) -> Dataset | None:
@@ -43,21 +55,30 @@ def as_dataset(inputs: Any) -> Dataset | None:
     return None
 
 
-def read_inputs(inputs: Any, problem: Problem, split: str | None = None, keep: Iterable[str] = ()) -> Given:
-    dataset, source = as_dataset(inputs), "The inputs"
+def read_inputs(
+    inputs: Any, problem: Problem, split: str | None = None, keep: Iterable[str] = (), mesher: Mesher | None = None
+) -> Given:
+    """`mesher` makes the meshes of designs that come without one."""
+    dataset, source, folder = as_dataset(inputs), "The inputs", Path()
     if dataset is not None:
         inputs = _split_of(dataset, inputs, split, problem)
     elif split is not None:
         raise LocumError("--split needs a dataset as the inputs. Leave it out.")
     elif isinstance(inputs, str | os.PathLike):
-        source = str(inputs)
+        source, folder = str(inputs), Path(inputs).expanduser().parent
         inputs = _read_file(Path(inputs).expanduser(), problem)
     names = problem.benchmark.inputs
     if isinstance(inputs, Split):
         inputs = {name: inputs[name] for name in inputs if name in names or name in problem.constants}
     labels: dict[str, ndarray] = {}
+    meshes = Meshes([], [], {})
     if not (type(inputs) is dict and inputs.keys() == set(names) and all(map(_is_array, inputs.values()))):
-        inputs, labels = _by_variable(inputs, problem, source, [keep] if isinstance(keep, str) else list(keep))
+        if takes_meshes(problem) and POINTS not in getattr(inputs, "keys", tuple)():
+            inputs, meshes, labels = _without_meshes(inputs, problem, folder, source, mesher)
+            names = [name for name in names if meshes.meshes or name not in MESH_INPUTS]
+        kept, columns = [keep] if isinstance(keep, str) else list(keep), [n for n in names if n not in meshes.fields]
+        inputs, found_labels = _by_variable(inputs, problem, source, kept, columns)
+        inputs, labels = {**inputs, **meshes.fields}, found_labels | labels
     shapes = {name: problem.variables[name].shape for name in names}
     fields = checked_inputs(_with_single_rows_repeated(inputs, shapes), shapes)
     if not (rows := len(fields[names[0]])):
@@ -70,11 +91,42 @@ def read_inputs(inputs: Any, problem: Problem, split: str | None = None, keep: I
     for name, values in fields.items():
         typed[name], found = _typed(name, values, np.dtype(problem.variables[name].dtype))
         faults |= found
-    return Given(typed, labels, faults)
+    if mesher and len(names) < len(problem.benchmark.inputs):
+        typed |= _made_meshes(mesher, typed, faults)
+    return Given(typed, labels, faults, meshes.meshes, meshes.files)
+
+
+def _without_meshes(
+    given: Any, problem: Problem, folder: Path, source: str, mesher: Mesher | None
+) -> tuple[Any, Meshes, dict[str, ndarray]]:
+    """The other columns, the meshes, and their files' names as a label."""
+    key = mesh_heading(given)
+    if key is None:
+        if mesher is None or any(problem.variables[name].location for name in problem.benchmark.inputs):
+            raise LocumError(f"{source}: the model needs each design's mesh. Name its file in a column `mesh`.")
+        return given, Meshes([], [], {}), {}
+    others = {own: given[own] for own in given if own != key} if isinstance(given, Mapping) else given.drop(columns=key)
+    stated = {heading.variable for own in others if (heading := Headings(problem).read(str(own)))}
+    meshes = read_meshes(given[key], folder, problem, stated)
+    are_files = len(meshes.files) == len(meshes.meshes)
+    return others, meshes, {str(key): np.atleast_1d(np.asarray(given[key], str))} if are_files else {}
+
+
+def _made_meshes(mesher: Mesher, fields: Fields, faults: Fields) -> Fields:
+    """A row that no model can be asked borrows the mesh of one that can."""
+    is_sound = ~np.any([np.zeros(count_rows(fields), bool), *faults.values()], axis=0)
+    if not is_sound.any():
+        raise LocumError(f"No mesh can be made, since {next(iter(faults))}.")
+    warnings.warn(
+        "No mesh was given, so the model estimates each design's. The error bounds do not cover its shape.",
+        LocumWarning,
+        stacklevel=4,
+    )
+    return mesh_inputs(mesher(take(fields, np.where(is_sound, np.arange(len(is_sound)), is_sound.argmax()))))
 
 
 def _is_array(values: Any) -> bool:
-    return type(values) in (ndarray, np.memmap) and values.dtype.kind in "biuf"
+    return (type(values) in (ndarray, np.memmap) or isinstance(values, Ragged)) and values.dtype.kind in "biuf"
 
 
 def _split_of(dataset: Dataset, given: Any, split: str | None, problem: Problem) -> Split:
@@ -133,10 +185,12 @@ def _has_headings(given: Any) -> bool:
     return hasattr(given, "columns") and list(given.columns) != list(range(len(given.columns)))
 
 
-def _by_variable(given: Any, problem: Problem, source: str, keep: list[str]) -> tuple[Fields, dict[str, ndarray]]:
-    """The inputs by name, and the columns that name the rows."""
-    headings, wanted = Headings(problem), [*problem.benchmark.inputs, *problem.constants]
-    found: dict[str, list[tuple[str, ndarray]]] = {}
+def _by_variable(
+    given: Any, problem: Problem, source: str, keep: list[str], names: Sequence[str]
+) -> tuple[Fields, dict[str, ndarray]]:
+    """These inputs by name, and the columns that name the rows."""
+    headings, wanted = Headings(problem), [*names, *problem.constants]
+    found = {name: [("", values)] for name, values in choices(given, problem).items()}
     labels, strangers, unstated = {}, [], set()
     for text, holder, key in _columns(given, problem):
         heading = headings.read(text)
@@ -149,7 +203,7 @@ def _by_variable(given: Any, problem: Problem, source: str, keep: list[str]) -> 
             labels[text] = np.asarray(holder[key])
         elif not heading:  # other variables of the dataset, such as true outputs, are passed over
             strangers.append(text)
-    if missing := [name for name in problem.benchmark.inputs if name not in found]:
+    if missing := [name for name in names if name not in found]:
         others = f" It has {listed(map(repr, strangers))}, which the model does not take." if strangers else ""
         raise LocumError(
             f"{source}: the input {listed(missing, 12)} is missing.{others} Name a column for each input, as in "
@@ -219,10 +273,10 @@ def _values(holder: Any, key: Any, heading: str) -> ndarray:
     column = holder[key]
     if isinstance(holder, Mapping):
         is_scalar = isinstance(column, int | float)
-        return np.asarray(column) if is_scalar else as_numbers(column, f"The input {heading!r}")
+        return np.asarray(column) if is_scalar else as_rows(column, f"The input {heading!r}")
     cells = column.dropna()
     if len(cells) and np.ndim(cells.iloc[0]):  # a list in each cell, as in Parquet
-        return as_numbers([np.array(cell.tolist()) if isinstance(cell, ndarray) else cell for cell in column], heading)
+        return as_rows([np.array(cell.tolist()) if isinstance(cell, ndarray) else cell for cell in column], heading)
     if column.dtype.kind == "O" and len(cells) and str(cells.iloc[0]).lower() in ("true", "false"):
         spelled = {"true": "1", "false": "0"}
         holder = holder[[key]].map(lambda cell: spelled.get(str(cell).lower(), cell))
@@ -234,7 +288,7 @@ def _joined(
 ) -> ndarray:
     shape, (first_label, first) = problem.variables[name].shape, columns[0]
     if len(columns) == 1 and not first_label:
-        is_one_column = first.ndim and {first.shape[1:], shape} == {(), (1,)}
+        is_one_column = len(first.shape) and {first.shape[1:], shape} == {(), (1,)}
         return first.reshape(-1, *shape) if is_one_column else first
     order = headings.order(name, [label for label, _ in columns], source)
     if any(values.ndim != 1 or len(values) != len(first) for _, values in columns):
@@ -245,12 +299,15 @@ def _joined(
 def _with_single_rows_repeated(fields: Fields, shapes: Mapping[str, tuple[int, ...]]) -> Fields:
     """An input that has the shape of one row serves every row."""
     single = [name for name in shapes if fields[name].shape == shapes[name]]
-    rows = max((len(fields[name]) for name in shapes if name not in single and fields[name].ndim), default=1)
+    rows = max((len(fields[name]) for name in shapes if name not in single and fields[name].shape), default=1)
     return {**fields, **{name: np.repeat(fields[name][None], rows, axis=0) for name in single}}
 
 
-def _typed(name: str, values: ndarray, dtype: np.dtype) -> tuple[ndarray, dict[str, ndarray]]:
+def _typed(name: str, values: Any, dtype: np.dtype) -> tuple[Any, dict[str, ndarray]]:
     """The values in the type that the model was trained on, and any rows that this cannot hold, by reason."""
+    if isinstance(values, Ragged):
+        is_faulty = np.array([not np.isfinite(row).all() for row in values])
+        return values, {f"{name} is blank or not finite": is_faulty} if is_faulty.any() else {}
     with np.errstate(invalid="ignore", over="ignore"):
         typed = values.astype(dtype, copy=False)
     if dtype.kind == "f":
