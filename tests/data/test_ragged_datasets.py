@@ -1,4 +1,5 @@
 import pickle
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -94,3 +95,15 @@ def test_a_fault_names_its_row(tmp_path, arguments, message):
 def test_an_input_with_another_number_of_columns_is_no_grid(tmp_path):
     with pytest.raises(LocumError, match="same shape in every split"):
         locum.from_arrays(tmp_path, (np.ones((20, 3)), np.ones(20)), test=(np.ones((5, 4)), np.ones(5)))
+
+
+def test_the_stored_sample_opens():
+    data = locum.open_dataset(Path(__file__).parents[1] / "stored" / "format-2" / "meshes")
+    data.verify()
+    test, mesh = data["test"], Geometry.of(data["test"], 1)
+
+    assert data.id == "7c38ddaf2f33deed" and data.variables["T"].location == "point"
+    assert test["time"].tolist() == [0, 1] and len(set(data.use_case.blocks(data.system, test))) == 1
+    assert np.array_equal(mesh.cell_nodes, plate(3, 2).cell_nodes) and np.array_equal(
+        test["T"][1], 3 * mesh.points[:, 0]
+    )

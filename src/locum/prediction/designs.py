@@ -89,5 +89,5 @@ def choices(given: Any, problem: Problem) -> dict[str, Any]:
             if new := [name[len(key) + 1 :] for name in columns if name not in known]:
                 raise unknown(f"{key}:", listed(new), [name[len(key) + 1 :] for name in known])
             nothing = np.array([0 if word else np.nan for word in words])
-            found |= {name: columns.get(name, nothing) for name in known}
+            found |= {name: columns.get(name, nothing).reshape(np.shape(given[key])) for name in known}
     return found

@@ -190,7 +190,8 @@ def _by_variable(
 ) -> tuple[Fields, dict[str, ndarray]]:
     """These inputs by name, and the columns that name the rows."""
     headings, wanted = Headings(problem), [*names, *problem.constants]
-    found = {name: [("", values)] for name, values in choices(given, problem).items()}
+    chosen = choices(given, problem)
+    found = {name: [("", values)] for name, values in chosen.items()}
     labels, strangers, unstated = {}, [], set()
     for text, holder, key in _columns(given, problem):
         heading = headings.read(text)
@@ -199,6 +200,8 @@ def _by_variable(
             if not heading.unit:
                 unstated.add(heading.variable)
             found.setdefault(heading.variable, []).append((heading.column, _values(holder, key, text)))
+        elif any(name.lower().startswith(f"{text.lower()}.") for name in chosen):
+            labels |= {text: np.asarray(holder[key])} if np.ndim(holder[key]) else {}
         elif text in keep or (not heading and _is_label(text, holder[key])):
             labels[text] = np.asarray(holder[key])
         elif not heading:  # other variables of the dataset, such as true outputs, are passed over
