@@ -23,4 +23,5 @@ class Briefing:
     public_rows: Mapping[str, Mapping[str, Path]]  # by split and variable
     variables: Mapping[str, Variable]  # the inputs and outputs
     most_rows: int  # in one request
+    most_entries: Mapping[str, int]  # in one row of each variable whose rows differ in size
     withheld: tuple[str, ...]  # the modules that cannot be imported

@@ -34,9 +34,13 @@ KIND, FORMAT, RECORD = "competition", 1, "competition.json"
 
 
 def scorecard_of(name: str, predictions: Path, outcome: Outcome, data: Dataset) -> Scorecard:
-    """Score the predictions that a trial wrote."""
+    """Score the predictions that a trial wrote. The pictures and pairs that show hidden answers are left out."""
     about: ModelInfo = {"name": name, "given": outcome["given"], "sandboxed": outcome["is_sandboxed"], "training": {}}
-    return score(Predictions(predictions, about=about, speed=outcome["speed"]), data, splits=hidden_splits(data))
+    scorecard = score(Predictions(predictions, about=about, speed=outcome["speed"]), data, splits=hidden_splits(data))
+    scorecard.pop("cases", None)
+    for result in scorecard["splits"].values():
+        result.pop("parity", None)
+    return scorecard
 
 
 def compete(

@@ -23,6 +23,7 @@ from locum.competition.briefing import BRIEFING, COMPILED, Briefing
 from locum.competition.exchange import Exchange
 from locum.competition.sandbox import Sandbox
 from locum.contracts import Fields, Given
+from locum.data.ragged_files import sizes_path
 from locum.errors import LocumError
 from locum.fields import count_rows
 
@@ -47,7 +48,7 @@ class Process:
         self._limits = limits
         self._deadline = started + limits.seconds
         self._outputs = briefing.task.outputs
-        self._exchange = Exchange(scratch, briefing.variables, briefing.most_rows)
+        self._exchange = Exchange(scratch, briefing)
         self._log = scratch / "log.txt"
         (scratch / BRIEFING).write_bytes(pickle.dumps(briefing))
         # -P keeps the submission's files from standing in for modules of ours.
@@ -75,6 +76,7 @@ class Process:
 
     def _with_own_files(self, sandbox: Sandbox, briefing: Briefing, scratch: Path) -> Sandbox:
         rows = [path for paths in briefing.public_rows.values() for path in paths.values()]
+        rows += [sizes for sizes in map(sizes_path, rows) if sizes.is_file()]
         (scratch / COMPILED).mkdir()
         if not briefing.withheld:
             copy_compiled(scratch / COMPILED)  # or it would spend a minute on compiling the solver again

@@ -20,8 +20,9 @@ from locum.competition.sandbox import why_no_sandbox
 from locum.competition.starting import Terms
 from locum.competition.trial import run_trial
 from locum.contracts import Given
-from locum.data.arrays import ArrayFile, find_arrays
+from locum.data.arrays import by_variable, find_arrays
 from locum.data.dataset import Dataset
+from locum.data.ragged_files import open_array
 from locum.errors import LocumError
 from locum.models.given import knowledge
 from locum.report.html import write_report
@@ -48,7 +49,7 @@ def ingest(input_data: Path, submission: Path, output: Path, key: bytes) -> None
     public, stated = Dataset(input_data / "public"), json.loads((input_data / TERMS).read_bytes())
     terms = Terms(Limits(**stated["limits"]), is_sandboxed=why_no_sandbox() is None, tasks=stated["tasks"])
     hidden = {
-        split: {name: ArrayFile(paths[name]) for name in public.benchmark.inputs}
+        split: {name: open_array(path) for name, path in by_variable(paths, public.benchmark.inputs).items()}
         for split, paths in find_arrays(input_data / "hidden").items()
     }
     for planted in output / RECORD, output / PREDICTIONS:

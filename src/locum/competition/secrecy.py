@@ -6,6 +6,7 @@ import tempfile
 from collections.abc import Callable, Generator, Iterable, Mapping
 from contextlib import closing
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -13,12 +14,17 @@ from locum._support.folders import UNFINISHED
 from locum._support.progress import progress
 from locum.contracts import Part
 from locum.data.arrays import ArrayFile, reserve
+from locum.data.copying import batches
 from locum.data.dataset import STATUS, Dataset, Split, SplitRecord
 from locum.data.parts import PartRecord
+from locum.data.ragged_files import SIZES, write_ragged
 from locum.data.resimulation import simulator_for
 from locum.data.writing import rows_per_block, write_dataset
 from locum.errors import LocumError
+from locum.fields import ragged_names
+from locum.ragged import VARIES
 from locum.scoring.grades import JUDGED
+from locum.trust.rowwise import entries
 
 COMPARED_ROWS = 64  # of each hidden split, to see whether the seed changes them
 
@@ -41,7 +47,7 @@ def check_secret(data: Dataset, redrawn: Dataset) -> None:
         return
     for split in hidden_splits(redrawn):
         before, now = (each[split].first_batch(data.benchmark.inputs, COMPARED_ROWS) for each in (data, redrawn))
-        if all(np.array_equal(before[name], now[name]) for name in before):
+        if all(np.array_equal(entries(before[name]), entries(now[name])) for name in before):
             raise LocumError(
                 f"The {split} rows of {data.benchmark.name} are the same for every seed, so anyone can make them and "
                 f"their answers. Have the benchmark draw an input from a range, under splits.{split}.sampling."
@@ -77,8 +83,11 @@ def copy_inputs(data: Dataset, splits: Iterable[str], folder: Path) -> None:
     folder.mkdir(parents=True, exist_ok=True)
     for split in (data[name] for name in splits):
         for name in data.benchmark.inputs:
-            variable, first = data.variables[name], 0
-            target = reserve(folder / split.name / f"{name}.npy", (split.solved_rows, *variable.shape), variable.dtype)
+            variable, path, first = data.variables[name], folder / split.name / f"{name}.npy", 0
+            if VARIES in variable.shape:
+                write_ragged(path, batches(split.streamed([name])[name]), variable.dtype)
+                continue
+            target = reserve(path, (split.solved_rows, *variable.shape), variable.dtype)
             for batch in split.batches({name: split.files[name]}):
                 target.write(first, batch[name])
                 first += len(batch[name])
@@ -118,7 +127,7 @@ def _copy_solved(data: Dataset, owners: Mapping[str, Dataset], folder: Path) -> 
         return Part(fields, records[split].rejected if rows.start == 0 else {})
 
     sizes = {name: split.solved_rows for name, split in splits.items()}
-    return _write(folder, data, names, sizes, rows_per_block(data.manifest), read_part)
+    return _write(folder, data, names, sizes, rows_per_block(data.manifest), read_part, solved)
 
 
 def _write(
@@ -128,9 +137,14 @@ def _write(
     sizes: Mapping[str, int],
     part_rows: int,
     make_part: Callable[[str, range], Part],
+    stored: Mapping[str, Mapping[str, Any]] | None = None,
 ) -> Dataset:
-    """Write a dataset that has the benchmark and the system of `like`, and no seed."""
+    """Write a dataset that has the benchmark and the system of `like`, and no seed.
+
+    Variables whose rows differ in size are copied whole, from the splits in `stored`.
+    """
     variables = {name: like.variables[name] for name in names}
+    ragged = ragged_names({name: variable.shape for name, variable in variables.items()})
     splits = {name: SplitRecord(rows=rows) for name, rows in sizes.items()}
     planned = like.manifest.model_copy(
         update={"complete": False, "seed": None, "checksums": None, "variables": variables, "splits": splits}
@@ -139,7 +153,11 @@ def _write(
     def write_parts(folder: Path) -> Generator[PartRecord, None, None]:
         with progress("Preparing the competition's rows", sum(sizes.values())) as advance:
             for split, size in sizes.items():
-                files = {name: ArrayFile(folder / split / f"{name}.npy") for name in variables}
+                files = {name: ArrayFile(folder / split / f"{name}.npy") for name in variables if name not in ragged}
+                for name in ragged if stored else ():
+                    parts = batches(stored[split][name])  # type: ignore[index]
+                    of_values, of_sizes = write_ragged(folder / split / f"{name}.npy", parts, variables[name].dtype)
+                    yield PartRecord(split, 0, size, checksums={name: of_values, f"{SIZES}/{name}": of_sizes})
                 for first in range(0, size, part_rows):
                     rows = range(first, min(first + part_rows, size))
                     part = make_part(split, rows)

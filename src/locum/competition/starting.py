@@ -39,10 +39,10 @@ class Terms:
 
 
 @contextmanager
-def running(source: Path, data: Dataset, terms: Terms, most_rows: int) -> Iterator[tuple[Given, Process]]:
+def running(source: Path, data: Dataset, terms: Terms, most_rows: int, most_entries: Mapping[str, int]) -> Iterator[tuple[Given, Process]]:
     """Start a submission, and let it load or train on the public splits. Gives its class, and its process."""
     with tempfile.TemporaryDirectory(prefix="locum-", ignore_cleanup_errors=True) as scratch:
-        least = _least_briefing(unpack(source, Path(scratch, "submission")), data, terms, most_rows)
+        least = _least_briefing(unpack(source, Path(scratch, "submission")), data, terms, most_rows, most_entries)
         systems = _set_systems_aside(least.folder, Path(scratch, "systems"))
         started, given, refusal = time.monotonic(), least.given, None
         for is_last in False, True:
@@ -74,7 +74,7 @@ def _set_systems_aside(folder: Path, aside: Path) -> dict[Path, Path]:
     return moved
 
 
-def _least_briefing(folder: Path, data: Dataset, terms: Terms, most_rows: int) -> Briefing:
+def _least_briefing(folder: Path, data: Dataset, terms: Terms, most_rows: int, most_entries: Mapping[str, int]) -> Briefing:
     submission, built_in = read_submission(folder), None
     given: Given = "data"
     if submission and not is_source(submission.model):
@@ -93,6 +93,7 @@ def _least_briefing(folder: Path, data: Dataset, terms: Terms, most_rows: int) -
         public_rows={split.name: {name: split.files[name].path.resolve() for name in names} for split in public},
         variables={name: data.variables[name] for name in names},
         most_rows=most_rows,
+        most_entries=most_entries,
         withheld=(),
     )
 

@@ -13,15 +13,14 @@ from pkgutil import resolve_name
 from threading import Thread
 from typing import Any
 
-import numpy as np
 import psutil
 
 from locum._support.folders import inside
 from locum.competition.briefing import BRIEFING, COMPILED, Briefing
-from locum.competition.exchange import mapped_arrays
+from locum.competition.exchange import MappedRows
 from locum.competition.submissions import Submission, saved_record
 from locum.contracts import Examples, Given
-from locum.data.arrays import ArrayFile
+from locum.data.ragged_files import open_array
 from locum.data.rows import Rows
 from locum.errors import LocumError
 from locum.lips.submissions import LipsSubmission
@@ -62,7 +61,7 @@ def _prepared(spec: ModelSpec, submission: Submission, briefing: Briefing, folde
 def _examples(briefing: Briefing, split: str, is_streamed: bool = False) -> Examples | None:
     if split not in briefing.public_rows:
         return None
-    files = {name: ArrayFile(path) for name, path in briefing.public_rows[split].items()}
+    files = {name: open_array(path) for name, path in briefing.public_rows[split].items()}
     arrays: dict[str, Any] = {name: Rows.of(file) if is_streamed else file.mapped() for name, file in files.items()}
     return Examples(
         *({name: arrays[name] for name in names} for names in (briefing.task.inputs, briefing.task.outputs))
@@ -90,13 +89,12 @@ def serve(scratch: Path) -> None:
         reply(given=given)
         if given != briefing.given:
             return
-        arrays, model = mapped_arrays(scratch, briefing.variables, briefing.most_rows), prepare()
+        shared, model = MappedRows(scratch, briefing), prepare()
         reply(given=given_to(model))
         for rows in map(int, requests):
-            predicted = checked(model.predict({name: arrays[name][:rows] for name in task.inputs}), task.outputs, rows)
+            predicted = checked(model.predict({name: shared.read(name, rows) for name in task.inputs}), task.outputs, rows)
             for name, values in predicted.items():
-                with np.errstate(over="ignore"):
-                    arrays[name][:rows] = values
+                shared.write(name, values)
             reply(outputs=list(predicted))
     except LocumError as error:
         reply(error=str(error).replace(f"{folder}{os.sep}", ""))
