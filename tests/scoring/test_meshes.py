@@ -61,6 +61,21 @@ def test_rank_correlation_with_ties_and_constants():
     assert np.isnan(spearman(0 * first, second))
 
 
+def test_a_graded_rank_correlation_bears_on_the_verdict_and_the_score(data, card):
+    strict = data.with_settings({"accuracy.peak.spearman": {"great": 0.99, "acceptable": 0.9}})
+
+    class Backwards(Nearly):
+        def predict(self, inputs):
+            return super().predict(inputs) | {"peak": -solution(inputs)["peak"]}
+
+    good, bad = (locum.score(model, strict, splits="test", trust=False) for model in (Nearly, Backwards))
+    checks = bad["splits"]["test"]["verdict"]["checks"]
+
+    assert good["splits"]["test"]["accuracy"]["peak"]["ranking"]["grade"] == "great"
+    assert [check["passed"] for check in checks if check["check"] == "ranking"] == [False]
+    assert "peak rank correlation" in repr(locum.compare([good, bad]))
+
+
 def test_thirty_five_good_cases_give_a_yes_and_twelve_give_none(data, card):
     assert card["splits"]["test"]["stands_in"] is True
     few = locum.score(Nearly, data, splits="val", trust=False)["splits"]["val"]
@@ -103,8 +118,9 @@ def test_a_model_of_fixed_shapes_refuses_meshes(data, tmp_path):
         locum.train(f"{locum.write_starter(tmp_path / 'model.py')}:Model", data)
 
 
-def test_check_model_takes_meshes(data):
-    assert "after `save` and `load`" in locum.check_model(Nearly, data)[-1]
+def test_the_starter_for_meshes_keeps_the_contract(data, tmp_path):
+    starter = locum.write_starter(tmp_path / "model.py", meshes=True)
+    assert "after `save` and `load`" in locum.check_model(starter, data)[-1]
 
 
 def test_the_picture_of_a_case_shows_its_field(card, data):

@@ -45,6 +45,14 @@ def test_shuffled_steps_are_not_rolled_out(tmp_path):
     assert scored(data, lambda inputs: {"then": inputs["now"]})["rollouts"] == {}
 
 
+def test_a_row_may_hold_a_whole_trajectory(tmp_path):
+    x = np.random.default_rng(0).uniform(1, 2, (40, 3))
+    data = locum.from_arrays(tmp_path / "data", (x, x[..., None] * np.ones(4)), time_axis=1)
+    rollout = scored(data, lambda inputs: {"y": inputs["x"][..., None] * [1, 1.1, 1.2, 1.3]})["rollouts"]["y"]
+
+    assert_allclose(rollout["mean"], [0, 0.1, 0.2, 0.3])
+
+
 def test_snapshots_are_followed_by_their_time(tmp_path):
     rate, time = np.repeat(np.linspace(1, 2, 20), 5), np.tile(np.arange(5.0), 20)
     data = locum.from_arrays(tmp_path / "data", ({"rate": rate, "time": time}, {"y": rate + time}))

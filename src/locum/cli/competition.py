@@ -13,9 +13,14 @@ Seconds = Annotated[float, Option(metavar="S", help="A submission's time, traini
 Memory = Annotated[float, Option(metavar="GB", help="A submission's memory.")]
 
 
-def starter(file: Annotated[Path, Argument(help="A new file.")] = Path("model.py")) -> None:
+def starter(
+    file: Annotated[Path, Argument(help="A new file.")] = Path("model.py"),
+    meshes: Annotated[bool, Option("--meshes", help="For rows that each have a mesh.")] = False,
+) -> None:
     """Write a small working model to start from."""
-    print(f"Model: {locum.write_starter(file)}\nEdit it, and then give it to `locum check` or `locum score`.")
+    print(
+        f"Model: {locum.write_starter(file, meshes=meshes)}\nEdit it, and then give it to `locum check` or `locum score`."
+    )
 
 
 def check(

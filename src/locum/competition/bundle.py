@@ -34,9 +34,10 @@ from locum.competition.secrecy import (
     with_secret_rows,
 )
 from locum.competition.submissions import MOST_BYTES, MOST_FILES
-from locum.data.dataset import Dataset
+from locum.data.dataset import MANIFEST, Dataset, open_dataset
 from locum.data.generation import generate
 from locum.errors import LocumError
+from locum.geometry import POINTS
 from locum.models.first_steps import write_starter
 
 KIND, FORMAT, RECORD = "Codabench bundle", 1, "bundle.json"
@@ -45,10 +46,11 @@ OVERHEAD_SECONDS = 240  # for compiling and timing the exact solver, beside the 
 PROGRAMS = {"ingestion": "/app/input_data /app/ingested_program /app/output", "scoring": "/app/input /app/output"}
 PARTS = ("bundle.zip", "bundle", "docker")
 PAGES = ("overview", "submission", "evaluation")
+Source = PathLike | Benchmark | Dataset
 
 
 def write_bundle(
-    benchmarks: PathLike | Benchmark | Iterable[PathLike | Benchmark],
+    benchmarks: Source | Iterable[Source],
     out: PathLike,
     *,
     title: str = "Surrogates for physical simulators",
@@ -57,11 +59,14 @@ def write_bundle(
     seconds: float = 360,
     memory_gb: float = 8,
 ) -> Path:
-    """Build a competition for Codabench: `bundle.zip`, which is returned, the same as `bundle/`, and `docker/`."""
-    sources = [benchmarks] if isinstance(benchmarks, str | os.PathLike | Benchmark) else benchmarks
-    plans = [load_benchmark(source) for source in sources]
+    """Build a competition for Codabench: `bundle.zip`, which is returned, the same as `bundle/`, and `docker/`.
+
+    A stored dataset, such as an imported one, may stand in for a benchmark. Its test and ood rows are the hidden ones.
+    """
+    given = [benchmarks] if isinstance(benchmarks, str | os.PathLike | Benchmark | Dataset) else benchmarks
+    sources = [_opened(source, rows) for source in given]
+    plans = [source.benchmark if isinstance(source, Dataset) else source for source in sources]
     limits = validated(Limits, {"seconds": seconds, "memory_gb": memory_gb}, "the limits")
-    plans = plans if rows is None else [plan.with_rows(rows) for plan in plans]
     if not plans or len({plan.name for plan in plans}) < len(plans):
         raise LocumError("A bundle needs one or more benchmarks, each with its own name.")
     if limits.seconds + OVERHEAD_SECONDS > QUEUE_SECONDS:
@@ -78,7 +83,7 @@ def write_bundle(
             shutil.rmtree(leftover)
         with tempfile.TemporaryDirectory(dir=folder, prefix=f"{UNFINISHED}-") as scratch:
             archive, bundle, docker = (Path(scratch, name) for name in PARTS)
-            tasks = _write_tasks(plans, bundle, limits)
+            tasks = _write_tasks(sources, plans, bundle, limits)
             _write_texts(bundle, docker, {"title": title, "image": image, "plans": plans, "limits": limits})
             competition = _competition(title, image, tasks, limits)
             write_text(bundle / "competition.yaml", yaml.safe_dump(competition, sort_keys=False, allow_unicode=True))
@@ -88,6 +93,14 @@ def write_bundle(
     return folder / archive.name
 
 
+def _opened(source: Source, rows: int | None) -> Benchmark | Dataset:
+    if isinstance(source, Benchmark) or not (isinstance(source, Dataset) or Path(source, MANIFEST).is_file()):
+        return load_benchmark(source) if rows is None else load_benchmark(source).with_rows(rows)
+    if rows is not None:
+        raise LocumError("A stored dataset keeps its rows. Leave out --rows.")
+    return open_dataset(source)
+
+
 def _zip(folder: Path, path: Path) -> None:
     # Measured values hardly compress, so the quickest level loses little.
     with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED, compresslevel=1, strict_timestamps=False) as archive:
@@ -95,11 +108,11 @@ def _zip(folder: Path, path: Path) -> None:
             archive.write(entry, entry.relative_to(folder))
 
 
-def _write_rows(plan: Benchmark, index: int, bundle: Path) -> Dataset:
+def _write_rows(source: Benchmark | Dataset, index: int, bundle: Path) -> Dataset:
     """Generate one benchmark's rows, and return the public ones. They share no seed with the hidden ones."""
     task = bundle / f"task_{index}"
     with tempfile.TemporaryDirectory(dir=bundle.parent) as scratch:
-        drawn = generate(plan, scratch, seed=secret_seed())
+        drawn = source if isinstance(source, Dataset) else generate(source, scratch, seed=secret_seed())
         data = with_secret_rows(drawn, task / "reference_data")
         check_secret(drawn, data)
     hidden = hidden_splits(data)
@@ -109,8 +122,10 @@ def _write_rows(plan: Benchmark, index: int, bundle: Path) -> Dataset:
     return public
 
 
-def _write_tasks(plans: list[Benchmark], bundle: Path, limits: Limits) -> list[dict[str, Any]]:
-    rows_ids = {plan.name: _write_rows(plan, index, bundle).rows_id for index, plan in enumerate(plans)}
+def _write_tasks(
+    sources: list[Benchmark | Dataset], plans: list[Benchmark], bundle: Path, limits: Limits
+) -> list[dict[str, Any]]:
+    rows_ids = {plan.name: _write_rows(sources[index], index, bundle).rows_id for index, plan in enumerate(plans)}
     tasks = [_task(plan, index) for index, plan in enumerate(plans)]
     for task in tasks:
         write_text(bundle / task["input_data"] / TERMS, json.dumps({"limits": limits.model_dump(), "tasks": rows_ids}))
@@ -188,7 +203,7 @@ def _write_texts(bundle: Path, docker: Path, values: dict[str, Any]) -> None:
         write_text(
             bundle / f"{name}_program" / "metadata.yaml", f"command: python3 /app/program/{name}.py {arguments}\n"
         )
-    write_starter(bundle / "starting_kit" / "model.py")
+    write_starter(bundle / "starting_kit" / "model.py", meshes=POINTS in values["plans"][0].inputs)
     shutil.copyfile(bundle / "pages" / "submission.md", bundle / "starting_kit" / "README.md")
     _copy_package(docker / "locum")
     _zip(docker, bundle / "public_data" / "locum.zip")

@@ -39,7 +39,9 @@ class Terms:
 
 
 @contextmanager
-def running(source: Path, data: Dataset, terms: Terms, most_rows: int, most_entries: Mapping[str, int]) -> Iterator[tuple[Given, Process]]:
+def running(
+    source: Path, data: Dataset, terms: Terms, most_rows: int, most_entries: Mapping[str, int]
+) -> Iterator[tuple[Given, Process]]:
     """Start a submission, and let it load or train on the public splits. Gives its class, and its process."""
     with tempfile.TemporaryDirectory(prefix="locum-", ignore_cleanup_errors=True) as scratch:
         least = _least_briefing(unpack(source, Path(scratch, "submission")), data, terms, most_rows, most_entries)
@@ -74,7 +76,9 @@ def _set_systems_aside(folder: Path, aside: Path) -> dict[Path, Path]:
     return moved
 
 
-def _least_briefing(folder: Path, data: Dataset, terms: Terms, most_rows: int, most_entries: Mapping[str, int]) -> Briefing:
+def _least_briefing(
+    folder: Path, data: Dataset, terms: Terms, most_rows: int, most_entries: Mapping[str, int]
+) -> Briefing:
     submission, built_in = read_submission(folder), None
     given: Given = "data"
     if submission and not is_source(submission.model):

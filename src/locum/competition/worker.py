@@ -92,7 +92,9 @@ def serve(scratch: Path) -> None:
         shared, model = MappedRows(scratch, briefing), prepare()
         reply(given=given_to(model))
         for rows in map(int, requests):
-            predicted = checked(model.predict({name: shared.read(name, rows) for name in task.inputs}), task.outputs, rows)
+            predicted = checked(
+                model.predict({name: shared.read(name, rows) for name in task.inputs}), task.outputs, rows
+            )
             for name, values in predicted.items():
                 shared.write(name, values)
             reply(outputs=list(predicted))

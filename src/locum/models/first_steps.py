@@ -21,12 +21,13 @@ from locum.trust.rowwise import check_row_sizes, difference, entries
 ROWS = 200
 
 
-def write_starter(path: PathLike = "model.py") -> Path:
-    """Write a small working model to a new file, to edit into your own."""
+def write_starter(path: PathLike = "model.py", *, meshes: bool = False) -> Path:
+    """Write a small working model to a new file, to edit into your own. With `meshes`, one for rows on meshes."""
     target = Path(path).expanduser()
     if target.exists():
         raise LocumError(f"{target} exists. Nothing was written. Give another name.")
-    write_text(target, Path(__file__).parent.joinpath("user", "starter.py").read_text("utf-8"))
+    source = "mesh_starter.py" if meshes else "starter.py"
+    write_text(target, Path(__file__).parent.joinpath("user", source).read_text("utf-8"))
     return target
 
 

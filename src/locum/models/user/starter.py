@@ -15,9 +15,9 @@ class Model:
 
     @staticmethod
     def unsuited(task: Any) -> str | None:
-        """Optional. On meshes a shape holds -1, `inputs[name][row]` is an array, and an answer is a list of arrays."""
+        """Optional: why it cannot take a task. A shape holds -1 where rows differ in size."""
         is_ragged = any(-1 in shape for shape in (*task.inputs.values(), *task.outputs.values()))
-        return "it needs rows of one size" if is_ragged else None
+        return "it needs rows of one size; `locum starter --meshes` writes one for meshes" if is_ragged else None
 
     def features(self, inputs: dict[str, np.ndarray]) -> np.ndarray:
         columns = [inputs[name].reshape(len(inputs[name]), -1) for name in self.task.inputs]
