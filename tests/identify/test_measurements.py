@@ -8,7 +8,7 @@ from locum.identify import identify, load
 from locum.identify.laws.algebra import ntve
 from locum.identify.measurements import Conventions, read_measurements, spool
 from locum.identify.measurements.columns import Channel, channel_of, read_column_map
-from locum.identify.measurements.layout import chronological
+from locum.identify.measurements.times import read_times
 
 pytestmark = pytest.mark.filterwarnings("ignore::locum.LocumWarning")
 
@@ -231,5 +231,5 @@ def test_a_dead_power_sensor_makes_its_load_unmetered(feeder_table, feeder_resul
 
 
 def test_dates_that_are_in_order_keep_it_though_the_other_reading_spans_less():
-    assert chronological(pd.Series(["01/01/2024", "02/01/2024", "01/12/2024"])).tolist() == [0, 1, 2]
-    assert chronological(pd.Series(["01/12/2024", "01/01/2024", "01/02/2024"])).tolist() == [1, 2, 0]
+    assert read_times(pd.Series(["01/01/2024", "02/01/2024", "01/12/2024"])).argsort().tolist() == [0, 1, 2]
+    assert read_times(pd.Series(["01/12/2024", "01/01/2024", "01/02/2024"])).argsort().tolist() == [1, 2, 0]

@@ -14,6 +14,10 @@ SAMPLED_CELLS = 200_000
 
 def decimal_mark(block: Any, prefers_comma: bool) -> str | None:
     """What the first rows prove. `1,234` and `1.234` prove nothing."""
+    first_rows = block.slice(0, _sampled_rows(block))
+    has_comma = (_any(pc.match_substring(column, ",")) for column in first_rows.columns[:-1])
+    if len(first_rows) > 100 and not any(has_comma) and decimal_mark(block.slice(0, 100), prefers_comma):
+        return "."  # without a comma, later rows cannot contradict it
     cells = _sample(block)
     point, comma = (pc.match_substring_regex(cells, pattern) for pattern in (WITH_POINT, WITH_COMMA))
     points, commas = _any(pc.and_not(point, comma)), _any(pc.and_not(comma, point))
@@ -44,6 +48,8 @@ def unclear_number(block: Any, separator: str) -> str | None:
 
 def typed(cells: Any, mark: str | None) -> ndarray:
     """Floats, whole numbers, or text where any cell is no number."""
+    if len(cells) > 100 and _has_words(cells.slice(0, 100)):
+        return as_text(cells)
     if mark != ",":
         values = _cast(cells)
     else:  # a point would be a thousands mark, which takes the slow way
@@ -57,12 +63,24 @@ def typed(cells: Any, mark: str | None) -> ndarray:
 
 
 def as_text(cells: Any) -> ndarray:
-    bare = pc.replace_substring_regex(pc.utf8_trim_whitespace(cells), f"^'({FORMULA})", r"\1")
-    return pc.if_else(pc.equal(bare, ""), None, bare).to_numpy()
+    """Equal cells share one object, as a long table repeats its names and times millions of times."""
+    coded = pc.dictionary_encode(cells, null_encoding="encode").combine_chunks()
+    bare = pc.utf8_trim_whitespace(coded.dictionary)
+    if _any(pc.starts_with(bare, "'")):
+        bare = pc.replace_substring_regex(bare, f"^'({FORMULA})", r"\1")
+    return pc.if_else(pc.equal(bare, ""), None, bare).to_numpy(zero_copy_only=False)[coded.indices.to_numpy()]
 
 
 def is_filled(cells: Any) -> ndarray:
     return pc.match_substring_regex(cells, r"\S").fill_null(False).to_numpy()
+
+
+def _has_words(cells: Any) -> bool:
+    """Whether some cell is no number, under either decimal mark."""
+    bare = _bare(cells)
+    return _cast(bare) is None and _any(
+        pc.invert(pc.match_substring_regex(bare, f"{WITH_POINT}|{WITH_COMMA}|^[+-]?[iI]"))
+    )
 
 
 def _sampled_rows(block: Any) -> int:
@@ -71,7 +89,7 @@ def _sampled_rows(block: Any) -> int:
 
 def _sample(block: Any) -> Any:
     columns = block.slice(0, _sampled_rows(block)).columns[:-1]
-    return _bare(pa.chunked_array([chunk for column in columns for chunk in column.chunks], pa.string()))
+    return _bare(pc.unique(pa.chunked_array([chunk for column in columns for chunk in column.chunks], pa.string())))
 
 
 def _spelled_numbers(cells: Any, mark: str | None) -> ndarray | None:

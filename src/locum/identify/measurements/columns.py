@@ -6,6 +6,7 @@ import unicodedata
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from os import PathLike
+from zoneinfo import available_timezones
 
 from locum._support.tables import read_table, units
 from locum.errors import LocumError, listed, unknown
@@ -34,7 +35,8 @@ _ALIASES = dict.fromkeys(("v", "u", "voltage", "voltage_magnitude"), "vm") | {
 _ALIASES |= dict.fromkeys(("angle", "theta", "voltage_angle", "phase_angle"), "va")
 _OF_GRID = "|".join(name.replace("_", "[_ ]") for name in sorted([*PHASOR, *_ALIASES], key=len, reverse=True))
 _CHANNEL = re.compile(rf"(?P<quantity>x|y|{_OF_GRID})(?:[_ .-]+|(?=\d+$))(?P<node>.+)$", re.IGNORECASE)
-_KEYWORDS = "|".join((*LINEAR, *PHASOR, *TIME, *NODE, *QUANTITY, "value", "unit"))
+_OF_EXPORTS = ("i", "pf", "voltage", "current", "import", "export", "status", "phase", "start", "end")
+_KEYWORDS = "|".join((*LINEAR, *PHASOR, *TIME, *NODE, *QUANTITY, "value", "unit", *_OF_EXPORTS))
 _CHANNEL_NAME = re.compile(rf"(?:{_KEYWORDS})(?:_|\d|\s*[\[(]|$)", re.IGNORECASE)
 _NODE_FIRST = re.compile(
     rf"(?P<node>.+?)[_ .:/-]+(?P<quantity>{_OF_GRID})(?:[_ ](?P<unit>{_GRID_UNITS}))?$", re.IGNORECASE
@@ -109,6 +111,8 @@ class Conventions:
         base_kv: Line-to-line. With it, voltages stated in V or kV become per unit.
         base_mva: Stated powers become per unit on this base, if voltages are per unit.
         consumption_positive: Loads' powers are positive, instead of injections'.
+        time_zone: Of a smart-meter export's times that state no offset, such as `Europe/Berlin`.
+        stamps: Whether such a time marks the `start` or the `end` of its interval.
     """
 
     columns: Mapping[str, str] | None = None
@@ -117,10 +121,16 @@ class Conventions:
     base_mva: float = 1.0
     consumption_positive: bool = False
     sheet: str | None = None
+    time_zone: str | None = None
+    stamps: str | None = None
 
     def __post_init__(self) -> None:
         if not (0 < self.base_mva < math.inf and (self.base_kv is None or 0 < self.base_kv < math.inf)):
             raise LocumError("base_kv and base_mva must be positive numbers.")
+        if self.stamps not in (None, "start", "end"):
+            raise unknown("end of an interval", self.stamps, ["start", "end"])
+        if self.time_zone is not None and self.time_zone not in available_timezones():
+            raise unknown("time zone", self.time_zone, sorted(available_timezones()))
 
     def renamed(self, names: Iterable[object]) -> list[str]:
         mapped = {_plain(header): channel for header, channel in (self.columns or {}).items()}

@@ -1,7 +1,7 @@
 """Any source of measurements, as wide tables: one column for each channel, one row for each moment."""
 
-import warnings
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass
 from itertools import chain
 from os import PathLike
 from typing import Any
@@ -28,11 +28,26 @@ SUMMARY_ROWS = 20
 MOST_KINDS = 10  # in a column that sorts the readings, such as their phase; with more it numbers the rows
 MOST_REMARKS = 1000  # distinct cells of a column that are searched for a unit
 MOST_SPARSITY = 4  # cells of the wide table for each reading
-MOST_MIXED_TIMES = 100_000  # times in several spellings are read one by one
+
+
+@dataclass(frozen=True)
+class Opened:
+    """A source that `open_tables` has begun to read."""
+
+    tables: Iterator[pd.DataFrame]
+
+
+def open_tables(
+    source: Any, outputs: Any, conventions: Conventions, known: Callable[[str], bool]
+) -> Iterator[pd.DataFrame]:
+    """Blocks of rows, with the columns renamed. `known` recognises the header's names."""
+    if isinstance(source, Opened):
+        return source.tables
+    return map(_without_summaries, _renamed(_blocks(source, outputs, conventions.sheet, known), conventions))
 
 
 def wide_tables(source: Any, outputs: Any, conventions: Conventions) -> Iterator[pd.DataFrame]:
-    blocks = map(_without_summaries, _renamed(_blocks(source, outputs, conventions), conventions))
+    blocks = open_tables(source, outputs, conventions, conventions.recognises)
     first = next(blocks)
     names = list(first.columns)
     by_reading = find(names, ["value"]) and find(names, NODE + QUANTITY)
@@ -50,26 +65,6 @@ def moments_in_time(table: pd.DataFrame) -> pd.Series | None:
     return table[time] if date in (None, time) else table[date].astype(str) + " " + table[time].astype(str)
 
 
-def chronological(times: pd.Series) -> ndarray | None:
-    """The order of the rows, if every time can be read.
-
-    Of day-first and month-first, a reading that finds the rows in order wins, and else the one with the shorter span.
-    """
-    readings = [times] if times.dtype.kind in "fiumM" else [pd.to_numeric(times, errors="coerce")]
-    for spelling in "ISO8601", None, "mixed":  # a spreadsheet leaves the hour off at midnight
-        if all(reading.hasnans for reading in readings) and (spelling != "mixed" or len(times) <= MOST_MIXED_TIMES):
-            with warnings.catch_warnings(action="ignore"):
-                readings = [
-                    pd.to_datetime(times, errors="coerce", utc=True, format=spelling, dayfirst=first)
-                    for first in ((False,) if spelling == "ISO8601" else (False, True))
-                ]
-    readings = [reading for reading in readings if not reading.hasnans]
-    if not readings:
-        return None
-    best = min(readings, key=lambda reading: (not reading.is_monotonic_increasing, reading.max() - reading.min()))
-    return best.argsort(kind="stable").to_numpy()
-
-
 def remarks_in(table: pd.DataFrame, unused: list[str]) -> str:
     """The words around a table, and those in its columns of text that are not read."""
     columns = (table[name].dropna().unique() for name in unused if table[name].dtype.kind == "O")
@@ -77,11 +72,11 @@ def remarks_in(table: pd.DataFrame, unused: list[str]) -> str:
     return "\n".join([table.attrs.get("remarks", ""), *map(str, cells)])
 
 
-def _blocks(source: Any, outputs: Any, conventions: Conventions) -> Iterator[pd.DataFrame]:
+def _blocks(source: Any, outputs: Any, sheet: str | None, known: Callable[[str], bool]) -> Iterator[pd.DataFrame]:
     if outputs is not None:
         return _of_arrays(source, outputs)
     if isinstance(source, str | PathLike):
-        return read_blocks(source, known=conventions.recognises, sheet=conventions.sheet)
+        return read_blocks(source, known=known, sheet=sheet)
     if not isinstance(source, pd.DataFrame | Mapping):
         raise LocumError(
             f"Measurements are a path, a data frame, or two arrays x and y; not a {type(source).__name__}."

@@ -14,9 +14,10 @@ from locum._support.tables.units import power_units
 from locum.errors import LocumError, listed
 from locum.identify.measurements.columns import LINEAR, PHASOR, Channel, Conventions, channel_of, natural_order
 from locum.identify.measurements.faults import find_faults
-from locum.identify.measurements.layout import chronological, moments_in_time, remarks_in, wide_tables
+from locum.identify.measurements.layout import moments_in_time, remarks_in, wide_tables
 from locum.identify.measurements.record import Measurements
 from locum.identify.measurements.spool import MEMORY_BYTES, Spool
+from locum.identify.measurements.times import read_times
 from locum.identify.measurements.usable import note_rows, working_channels
 
 MOST_NODES = 5000
@@ -114,7 +115,8 @@ def _in_order(blocks: Iterator[tuple[ndarray, Any]], notes: list[str]) -> Spool:
         raise LocumError("The measurements have no rows. Give one for each moment.")
     if times[0] is None or 8 * spool.width * len(spool) > MEMORY_BYTES:
         return spool
-    order = chronological(pd.concat(times, ignore_index=True))
+    read = read_times(pd.concat(times, ignore_index=True))
+    order = None if read is None else read.argsort(kind="stable").to_numpy()
     if order is None:
         notes.append("Not every time could be read, so the rows keep their order.")
     if order is None or (np.diff(order) > 0).all():

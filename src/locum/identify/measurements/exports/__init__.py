@@ -1,0 +1,1 @@
+"""Smart meters' exports, as utilities' systems write them."""
