@@ -3,11 +3,18 @@ BENCHMARK ?= grid14-remedial
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 AS_ROOT := $(if $(filter 0,$(shell id -u)),,sudo)
+# Installs the package $(2), if the program $(1) is missing and this is Debian or a relative.
+debian = @command -v $(1) > /dev/null || ! command -v apt-get > /dev/null \
+	|| { $(AS_ROOT) apt-get update -qq && $(AS_ROOT) apt-get install -y -qq $(2); }
 
-.PHONY: run test lint docs test-lowest sandbox solver
+.PHONY: run tyre-3d test lint docs test-lowest sandbox solver
 
 run: .venv/.for-use
 	$(BIN)/locum run $(BENCHMARK)
+
+tyre-3d: .venv/.for-use
+	$(call debian,ccx,calculix-ccx)
+	$(BIN)/locum run tyre-3d
 
 test: .venv/.for-development sandbox solver
 	$(BIN)/pytest -q --numprocesses logical --maxprocesses 4 --dist loadfile
@@ -30,8 +37,7 @@ test-lowest: .venv-lowest/lowest.txt sandbox
 
 # `locum compete`, and so its tests, need bubblewrap.
 sandbox:
-	@command -v bwrap > /dev/null || ! command -v apt-get > /dev/null \
-		|| { $(AS_ROOT) apt-get update -qq && $(AS_ROOT) apt-get install -y -qq bubblewrap; }
+	$(call debian,bwrap,bubblewrap)
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
