@@ -12,6 +12,8 @@ from locum.errors import missing_extra, unknown
 GENERIC = {
     "auto": "locum.models.auto.model:Auto",
     "fc": "locum.models.torch.fc:FullyConnected",
+    "field": "locum.models.torch.field.model:NeuralField",
+    "fno": "locum.models.torch.fno.model:FourierOperator",
     "mean": "locum.models.mean:Mean",
 }
 EXACT = "exact"

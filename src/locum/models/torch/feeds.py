@@ -1,8 +1,10 @@
 """Shuffled batches for the training loop, from stored rows or from rows that are made as it goes."""
 
 import math
-from collections.abc import Callable, Iterator
+import time
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from typing import Protocol
 
 import numpy as np
 import torch
@@ -11,8 +13,18 @@ from torch import Tensor
 
 WINDOW_BYTES, BLOCKS_PER_WINDOW = 2**28, 64
 ENCODED_AT_ONCE_BYTES = 2**24
+FEWEST_PREPARED = 4
 Batch = tuple[Tensor, ...]
 Encoded = tuple[ndarray, ...]
+
+
+class Batches(Protocol):
+    """What the training loop draws from."""
+
+    rows: int  # in one epoch
+    device: torch.device
+
+    def batches(self, size: int, rng: np.random.Generator, epoch: int = 0) -> Iterator[Batch]: ...
 
 
 def _shuffled(window: Batch, size: int, rng: np.random.Generator) -> Iterator[Batch]:
@@ -70,3 +82,58 @@ class FreshFeed:
     def batches(self, size: int, rng: np.random.Generator, epoch: int = 0) -> Iterator[Batch]:
         for part in self.parts(epoch):
             yield from _shuffled(on_device(part, self.device), size, rng)
+
+
+@dataclass
+class GroupedFeed:
+    """Rows of different sizes. Each batch is made of rows from one of the `groups`, which hold their numbers."""
+
+    groups: Sequence[ndarray]
+    batch_of: Callable[[ndarray, np.random.Generator], Encoded]
+    device: torch.device
+    most_rows: int  # in a batch, so that it fits in memory
+    passes: int = 1  # over the rows in one epoch
+
+    def __post_init__(self) -> None:
+        self.rows = self.passes * sum(map(len, self.groups))
+
+    def batches(self, size: int, rng: np.random.Generator, epoch: int = 0) -> Iterator[Batch]:
+        size = min(size, self.most_rows)
+        for _ in range(self.passes):
+            batches = [
+                rows
+                for group in self.groups
+                for rows in np.array_split(rng.permutation(group), math.ceil(len(group) / size))
+            ]
+            for index in rng.permutation(len(batches)):
+                yield on_device(self.batch_of(batches[index], rng), self.device)
+
+
+class KeptRows:
+    """Encodes a row when it is first asked for, and keeps it if there is room."""
+
+    def __init__(self, encode: Callable[[int], Encoded], room_bytes: int) -> None:
+        self._encode, self._room_bytes = encode, room_bytes
+        self._kept: dict[int, Encoded] = {}
+
+    def __getitem__(self, row: int) -> Encoded:
+        if row in self._kept:
+            return self._kept[row]
+        encoded = self._encode(int(row))
+        self._room_bytes -= sum(part.nbytes for part in encoded)
+        if self._room_bytes >= 0:
+            self._kept[row] = encoded
+        return encoded
+
+    def prepare(self, rows: ndarray, deadline: float) -> int:
+        """Encode rows until the clock passes `deadline`, and return how many may be used.
+
+        If there is no deadline, those for which there is no room are left to be encoded when they are asked for.
+        """
+        for done, row in enumerate(rows, start=1):
+            self[row]
+            if self._room_bytes < 0 and math.isinf(deadline):
+                break
+            if self._room_bytes < 0 or (time.perf_counter() > deadline and done >= FEWEST_PREPARED):
+                return done
+        return len(rows)

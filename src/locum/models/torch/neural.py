@@ -18,6 +18,7 @@ from locum.contracts import Examples, Fields, Task
 from locum.fields import count_rows, take, unstack, width
 from locum.models.inputs import checked_inputs
 from locum.models.scalers import Scaler
+from locum.models.suitability import needs_fixed_shapes
 from locum.models.torch.backprop import HUBER_WIDTH, Backprop, is_plain_stack
 from locum.models.torch.feeds import Batch, Encoded, Feed, FreshFeed, on_device
 from locum.models.torch.tensors import Tensors, scaled, unscaled, unstacked
@@ -42,36 +43,70 @@ def dense(widths: Sequence[int], activation: str) -> nn.Sequential:
     return nn.Sequential(*layers)
 
 
-class Neural(ABC):
-    """The base of torch models. A subclass supplies `build`, and may override `measure`, `encode` and `decode`.
+class TorchModel(ABC):
+    """A network, with the `statistics` that it is built from. Both are saved without any code."""
 
-    One that overrides the last two also overrides `predict_tensors`, or says `why_not_exported`.
-    """
-
-    Settings: ClassVar[type[NeuralSettings]] = NeuralSettings
+    Settings: ClassVar[type[Training]]
     streams = True
-    draws_at_random = False  # in training, as dropout does
-    why_not_exported = ""
 
     def __init__(self, task: Task, **settings: Any) -> None:
         self.task, self.device = task, torch_device(task.device)
         self.settings: Any = validated(self.Settings, settings, f"the settings of {type(self).__name__}")
-        fitting = MOST_NUMBERS_AT_ONCE // (width(task.inputs) + width(task.outputs))
-        self._rows_at_once = min(MOST_ROWS_AT_ONCE, max(16, fitting))
         self.statistics: Mapping[str, ndarray] = {}
         self.history: dict[str, list[float]] = {}
 
     @abstractmethod
     def build(self) -> nn.Module:
-        """Make the network, from the arrays of `encode` to that of `encode_targets`. It may use `statistics`."""
+        """Make the network. It may use `statistics`."""
+
+    def scaler(self, role: str) -> Scaler:
+        return Scaler(self.statistics[f"{role}.mean"], self.statistics[f"{role}.deviation"])
+
+    @property
+    def parameter_count(self) -> int:
+        return sum(parameter.numel() for parameter in self.network.parameters())
+
+    def _build_seeded(self) -> None:
+        with torch.random.fork_rng(devices=[]):
+            torch.manual_seed(self.task.seed)
+            self.network = self.build().to(self.device).eval()
+
+    def save(self, folder: Path) -> None:
+        state = {f"network.{name}": tensor.cpu().numpy() for name, tensor in self.network.state_dict().items()}
+        save_weights(folder, {**self.statistics, **state})
+
+    def load(self, folder: Path) -> None:
+        self.statistics = weights = Weights(folder)
+        names = [name for name in weights if name.startswith("network.")]
+        state = {name.removeprefix("network."): torch.from_numpy(weights.pop(name)) for name in names}
+        self._build_seeded()
+        try:
+            self.network.load_state_dict(state)
+        except RuntimeError as error:
+            raise weights.damaged(" ".join(str(error).split())[:200]) from error
+
+
+class Neural(TorchModel):
+    """The base of models whose rows have one shape. A subclass supplies `build`, whose network goes from the arrays of
+    `encode` to that of `encode_targets`. It may override `measure`, `encode` and `decode`.
+
+    One that overrides the last two also overrides `predict_tensors`, or says `why_not_exported`.
+    """
+
+    Settings: ClassVar[type[NeuralSettings]] = NeuralSettings
+    draws_at_random = False  # in training, as dropout does
+    why_not_exported = ""
+    unsuited = staticmethod(needs_fixed_shapes)
+
+    def __init__(self, task: Task, **settings: Any) -> None:
+        super().__init__(task, **settings)
+        fitting = MOST_NUMBERS_AT_ONCE // (width(task.inputs) + width(task.outputs))
+        self._rows_at_once = min(MOST_ROWS_AT_ONCE, max(16, fitting))
 
     def measure(self, inputs: Fields, targets: Fields) -> dict[str, ndarray]:
         """What is learned from the training rows before the network is built."""
         input_scaler, target_scaler = Scaler.fit(inputs, self.task.inputs), Scaler.fit(targets, self.task.outputs)
         return named(input_scaler, "inputs") | named(target_scaler, "targets")
-
-    def scaler(self, role: str) -> Scaler:
-        return Scaler(self.statistics[f"{role}.mean"], self.statistics[f"{role}.deviation"])
 
     def encode(self, inputs: Fields) -> tuple[ndarray, ...]:
         return (self.scaler("inputs").scaled(inputs, self.task.inputs),)
@@ -88,10 +123,6 @@ class Neural(ABC):
         if self.settings.loss == "mse":
             return nn.functional.mse_loss(predicted, truth)
         return nn.functional.smooth_l1_loss(predicted, truth, beta=HUBER_WIDTH)
-
-    @property
-    def parameter_count(self) -> int:
-        return sum(parameter.numel() for parameter in self.network.parameters())
 
     def fit(self, inputs: Fields, targets: Fields, *, val: Examples | None = None) -> None:
         self.statistics = self.measure(inputs, targets)
@@ -111,11 +142,6 @@ class Neural(ABC):
         with torch.random.fork_rng(devices=[]):
             self.history = loop.fit(train, self._feed(*val) if val else None, self.task.seed)
         self.earlier_seconds = loop.earlier_seconds
-
-    def _build_seeded(self) -> None:
-        with torch.random.fork_rng(devices=[]):
-            torch.manual_seed(self.task.seed)
-            self.network = self.build().to(self.device).eval()
 
     def _encoded(self, inputs: Fields, targets: Fields) -> Encoded:
         return *self.encode(inputs), self.encode_targets(inputs, targets)
@@ -140,20 +166,6 @@ class Neural(ABC):
         """`predict` in torch's operations alone, which are traced for ONNX."""
         outputs = self.network(scaled(self.scaler("inputs"), inputs, self.task.inputs))
         return unstacked(unscaled(self.scaler("targets"), outputs), self.task.outputs)
-
-    def save(self, folder: Path) -> None:
-        state = {f"network.{name}": tensor.cpu().numpy() for name, tensor in self.network.state_dict().items()}
-        save_weights(folder, {**self.statistics, **state})
-
-    def load(self, folder: Path) -> None:
-        self.statistics = weights = Weights(folder)
-        names = [name for name in weights if name.startswith("network.")]
-        state = {name.removeprefix("network."): torch.from_numpy(weights.pop(name)) for name in names}
-        self._build_seeded()
-        try:
-            self.network.load_state_dict(state)
-        except RuntimeError as error:
-            raise weights.damaged(" ".join(str(error).split())[:200]) from error
 
 
 def named(scaler: Scaler, role: str) -> dict[str, ndarray]:

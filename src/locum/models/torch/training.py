@@ -17,7 +17,7 @@ from locum._support.settings import Settings
 from locum.models.errors import Diverged
 from locum.models.torch.backprop import Backprop
 from locum.models.torch.checkpoints import Position, load_checkpoint, save_checkpoint
-from locum.models.torch.feeds import Batch, Feed, FreshFeed
+from locum.models.torch.feeds import Batch, Batches
 
 WARM_UP = 0.1  # share of training over which the learning rate rises
 CHECKPOINT_SHARE = 0.02  # of the time, at most, goes to writing checkpoints
@@ -44,11 +44,12 @@ class Loop:
     backprop: Backprop | None = None  # in autograd's place
     validated_at_once: int = 1024
     seeds_steps: bool = False  # each on its own, so that a resumed run draws as an unbroken one
+    optimiser: torch.optim.Optimizer | None = None  # in Adam's place
 
-    def fit(self, train: Feed | FreshFeed, val: Feed | None, seed: int) -> dict[str, list[float]]:
+    def fit(self, train: Batches, val: Batches | None, seed: int) -> dict[str, list[float]]:
         """Leave the network at its best epoch, and return the losses of each. Resumes from the checkpoint, if any."""
         self._parameters = [self.backprop.parameter] if self.backprop else list(self.network.parameters())
-        self._optimiser = torch.optim.AdamW(
+        self._optimiser = self.optimiser or torch.optim.AdamW(
             self._parameters, weight_decay=self.settings.weight_decay, betas=(0.9, 0.99), fused=True
         )
         self._seed, self._rng = seed, np.random.default_rng(seed)
@@ -77,7 +78,7 @@ class Loop:
         at = self._position
         return at.done >= 0.5 and at.epochs - at.best_epoch >= (self.settings.patience or max(8, at.epochs // 3))
 
-    def _train_epoch(self, train: Feed | FreshFeed) -> None:
+    def _train_epoch(self, train: Batches) -> None:
         at, settings = self._position, self.settings
         size = min(settings.batch_size, max(16, train.rows // 64))  # a small dataset still needs enough steps
         total = torch.tensor(at.epoch_loss, device=train.device)
@@ -116,7 +117,7 @@ class Loop:
         loss.backward()
         return loss.detach()
 
-    def _close_epoch(self, val: Feed | None) -> float:
+    def _close_epoch(self, val: Batches | None) -> float:
         """Record it, and keep its weights if they are the best yet. Returns the loss that it is judged by."""
         at = self._position
         losses = {"train": at.epoch_loss / at.epoch_rows}
@@ -134,7 +135,7 @@ class Loop:
         return judged
 
     @torch.no_grad()
-    def _mean_loss(self, feed: Feed) -> float:
+    def _mean_loss(self, feed: Batches) -> float:
         self.network.eval()
         batches = feed.batches(self.validated_at_once, self._rng)
         return sum(self.loss_of(batch).item() * len(batch[0]) for batch in batches) / feed.rows

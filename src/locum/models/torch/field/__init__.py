@@ -1,0 +1,1 @@
+"""A neural field, for meshes of any shape."""

@@ -1,0 +1,1 @@
+"""A Fourier neural operator, for regular grids."""
