@@ -54,7 +54,7 @@ def leaderboard(
 
 
 def codabench(
-    benchmarks: Annotated[list[str], Argument(help="Built-in names or TOML files.")],
+    benchmarks: Annotated[list[str], Argument(help="Built-in names, TOML files, or the folders of datasets.")],
     out: Out,
     title: Annotated[str, Option(metavar="TEXT", help="Of the competition.")] = "Surrogates for physical simulators",
     image: Annotated[

@@ -114,6 +114,15 @@ class Auto:
         predicted, uncertainty = (self._merged({name: pair[k] for name, pair in said.items()}) for k in range(2))
         return predicted, uncertainty
 
+    def meshes(self, inputs: Fields) -> Any:
+        """An estimate of each row's mesh, if a model that it kept can make one."""
+        for model in self.models.values():
+            if hasattr(model, "meshes"):
+                return model.meshes(inputs)
+        raise LocumError(
+            f"auto chose {joined(list(self.models))}, which needs each design's mesh. Name its file in a column `mesh`."
+        )
+
     @property
     def parameter_count(self) -> int:
         return sum(getattr(model, "parameter_count", None) or 0 for model in self.models.values())
