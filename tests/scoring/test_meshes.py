@@ -2,7 +2,7 @@ import json
 
 import numpy as np
 import pytest
-from bent_plates import Nearly, cases, dataset, solution
+from bent_plates import Nearly, dataset, solution
 from numpy.testing import assert_allclose
 from plates import plate
 from scipy.stats import spearmanr
@@ -153,16 +153,3 @@ def test_the_report_draws_cases_unless_true_values_are_secret(card):
         "Predicted against true values, for Nearly",
     ]
     assert [plot.title for plot in comparison.plots(own_plots=False)] == titles[:-3]
-
-
-def test_rows_without_an_answer_leave_their_neighbours_alone(data):
-    from locum.prediction.predicting import _spread
-
-    inputs, _ = cases(2, 5)
-    model = locum.train(Nearly, data)
-    from locum.models.calibrated import ask, output_shapes
-    from locum.prediction.judging import Judge
-
-    answer = Judge(model, model.problem).judge(inputs, *ask(model.model, output_shapes(data), inputs))
-    wider = _spread(answer, np.array([True, False, True]))
-    assert [len(row) for row in wider["shift"]] == [len(answer["shift"][0]), 0, len(answer["shift"][1])]

@@ -9,8 +9,6 @@ from plates import plate
 
 import locum
 from locum.geometry import mesh_inputs
-from locum.models.calibrated import ask, output_shapes
-from locum.prediction.judging import Judge
 from locum.trust.conformal import margin_of_few
 
 
@@ -32,10 +30,6 @@ def model(data, tmp_path_factory):
     return locum.load_model(folder, code=Nearly)
 
 
-def judged(model, inputs, tolerance=None):
-    return Judge(model, model.problem, tolerance).judge(inputs, *ask(model.model, output_shapes(model.problem), inputs))
-
-
 def share_within_bounds(answer, truth):
     of_shift = [abs(ours - true).max() for ours, true in zip(answer["shift"], truth["shift"], strict=True)]
     bounds = answer.error_bound
@@ -52,24 +46,24 @@ def test_the_margin_of_few_scores_is_passed_once_in_a_hundred(rows):
 
 def test_usual_rows_are_trusted_and_within_their_bounds(model):
     inputs, truth = cases(300, 7)
-    answer = judged(model, inputs)
+    answer = locum.predict(model, inputs)
 
     assert answer.trusted.mean() > 0.95
     assert share_within_bounds(answer, truth) > 0.97
-    assert not judged(model, cases(20, 8, (2.3, 2.6))[0]).trusted.any()
+    assert not locum.predict(model, cases(20, 8, (2.3, 2.6))[0]).trusted.any()
 
 
 def test_left_out_answers_add_rows_but_cannot_flatter(data):
     model, (inputs, truth) = locum.train(LeavingOut, data), cases(300, 7)
 
     assert model.calibration.rows == 112
-    assert share_within_bounds(judged(model, inputs), truth) > 0.97
+    assert share_within_bounds(locum.predict(model, inputs), truth) > 0.97
 
 
 def test_a_tolerance_that_is_given_limits_the_largest_error(model):
     inputs, _ = cases(50, 7)
-    limit = np.median(judged(model, inputs).error_bound["shift"])
-    answer = judged(model, inputs, {"shift": limit})
+    limit = np.median(locum.predict(model, inputs).error_bound["shift"])
+    answer = locum.predict(model, inputs, tolerance={"shift": limit})
 
     assert 0 < answer.trusted.mean() < 0.7
     assert (answer.error_bound["shift"][answer.trusted] <= limit).all()
@@ -83,7 +77,7 @@ def test_a_tolerance_that_is_given_limits_the_largest_error(model):
 def test_an_unlike_mesh_with_usual_parameters_is_not_trusted(model, change):
     usual = plate(9, 5, 1.5)
     meshes = [usual, dataclasses.replace(usual, points=change(usual.points)), plate(7, 5, 1.2)]
-    answer = judged(model, {"width": np.full(3, 1.5), "load": np.full(3, 2.0)} | mesh_inputs(meshes))
+    answer = locum.predict(model, {"width": np.full(3, 1.5), "load": np.full(3, 2.0)} | mesh_inputs(meshes))
 
     assert answer.reason.tolist() == ["", *["the mesh is unlike those of training"] * 2]
     assert np.isinf(answer.error_bound["shift"][1:]).all()
@@ -101,5 +95,14 @@ def test_a_grid_at_another_resolution_is_not_trusted(tmp_path):
     data = locum.from_arrays(tmp_path / "data", grids(60, 10), val=grids(20, 10), test=grids(21, 10), ood=grids(5, 12))
     model = locum.calibrate(Doubling(), data)
 
-    assert judged(model, {"x": data["test"]["x"].copy()}).trusted.mean() > 0.9
-    assert set(judged(model, {"x": data["ood"]["x"].copy()}).reason) == {"x has another resolution than in training"}
+    assert locum.predict(model, data["test"]).trusted.mean() > 0.9
+    assert set(locum.predict(model, data["ood"]).reason) == {"x has another resolution than in training"}
+
+
+def test_a_row_without_an_answer_leaves_its_neighbours_alone(model):
+    inputs, _ = cases(3, 5)
+    whole = locum.predict(model, inputs)
+    answer = locum.predict(model, inputs | {"load": inputs["load"] * [1, np.nan, 1]})
+
+    assert answer.trusted.tolist() == [True, False, True]
+    assert np.array_equal(answer["shift"][2], whole["shift"][2])

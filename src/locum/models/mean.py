@@ -12,7 +12,7 @@ from numpy import ndarray
 
 from locum.contracts import Examples, Fields, Task
 from locum.fields import count_rows, ragged_names, take, unstack
-from locum.models.places import Places, nearest_values, sizes_of
+from locum.models.places import Places, alike, nearest_values, sizes_of
 from locum.models.scalers import Scaler
 from locum.models.weights import Weights, save_weights
 from locum.ragged import Ragged
@@ -35,30 +35,39 @@ class Mean:
         if self._fields:
             places = Places.fitted(self._task, take(inputs, _spaced(count_rows(inputs), LEAST_AVERAGED_ROWS)))
             self._arrays["is_boxed"] = np.array(places.is_boxed)
-            for name in self._fields:
-                self._average(name, places, inputs, targets[name])
+            for names in alike(self._task, self._fields):
+                self._average(places, inputs, {name: targets[name] for name in names})
 
-    def _average(self, name: str, places: Places, inputs: Fields, field: Any) -> None:
+    def _average(self, places: Places, inputs: Fields, fields: dict[str, Any]) -> None:
+        """These fields lie at the same places, which are kept under the first one's name."""
+        first, count = next(iter(fields)), count_rows(fields)
+
         def of_row(row: int) -> ndarray:
-            return places.of(name, inputs, row, field.sizes[row])
+            return places.of(first, inputs, row, fields[first].sizes[row])
 
         anchors = of_row(0)
-        for other in map(of_row, _spaced(len(field), PLACING_ROWS)[1:]):
+        for other in map(of_row, _spaced(count, PLACING_ROWS)[1:]):
             if len(anchors) + len(other) <= MOST_PLACES and not np.array_equal(anchors, other):
                 anchors = np.vstack([anchors, other])
-        rows = _spaced(len(field), max(LEAST_AVERAGED_ROWS, AVERAGED_ENTRIES // max(1, len(anchors))))
-        total = sum(nearest_values(field[row : row + 1].values.astype(float), of_row(row), anchors) for row in rows)
-        self._arrays |= {f"places.{name}": anchors, f"mean.{name}": np.divide(total, len(rows)).astype(field.dtype)}
+        rows = _spaced(count, max(LEAST_AVERAGED_ROWS, AVERAGED_ENTRIES // max(1, len(anchors))))
+        totals: list[Any] = [0.0] * len(fields)
+        for row in rows:
+            own = [field[row : row + 1].values.astype(float) for field in fields.values()]
+            totals = list(map(np.add, totals, nearest_values(own, of_row(row), anchors)))
+        self._arrays[f"places.{first}"] = anchors
+        for (name, field), total in zip(fields.items(), totals, strict=True):
+            self._arrays[f"mean.{name}"] = (total / len(rows)).astype(field.dtype)
 
     def predict(self, inputs: Fields) -> Fields:
         answers: dict[str, Any] = {}
         if self._outputs:
             answers |= unstack(np.tile(self._arrays["mean"], (count_rows(inputs), 1)), self._outputs)
-        for name in self._fields:
-            places, sizes = self.places, sizes_of(self._task, name, inputs)
-            wanted = np.concatenate([places.of(name, inputs, row, own) for row, own in enumerate(sizes)])
-            mean = nearest_values(self._arrays[f"mean.{name}"], self._arrays[f"places.{name}"], wanted)
-            answers[name] = Ragged(mean.copy(), sizes)
+        for names in alike(self._task, self._fields):
+            sizes = sizes_of(self._task, names[0], inputs)
+            wanted = np.concatenate([self.places.of(names[0], inputs, row, own) for row, own in enumerate(sizes)])
+            means = [self._arrays[f"mean.{name}"] for name in names]
+            found = nearest_values(means, self._arrays[f"places.{names[0]}"], wanted)
+            answers |= {name: Ragged(values, sizes) for name, values in zip(names, found, strict=True)}
         return answers
 
     @property

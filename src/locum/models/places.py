@@ -1,5 +1,6 @@
 """Where the values of a field lie, so that fields on different meshes or grids can be compared."""
 
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -54,26 +55,38 @@ class Places(NamedTuple):
             return (places - points.min(axis=0)) / np.where(extent > 0, extent, 1)
         return places
 
-    def moved(self, name: str, field: Any, source: Fields, target: Fields) -> Ragged:
-        """A field of the rows `source`, on the meshes or grids of as many rows `target`."""
-        sizes = sizes_of(self.task, name, target)
-        rows = [
-            nearest_values(
-                field[row : row + 1].values,
-                self.of(name, source, row, field.sizes[row]),
-                self.of(name, target, row, own),
-            )
-            for row, own in enumerate(sizes)
-        ]
-        return Ragged(np.concatenate(rows), sizes)
+    def moved(self, fields: Mapping[str, Any], source: Fields, target: Fields) -> dict[str, Ragged]:
+        """Fields of the rows `source`, on the meshes or grids of as many rows `target`."""
+        moved = {}
+        for names in alike(self.task, fields):
+            sizes, known = sizes_of(self.task, names[0], target), fields[names[0]].sizes
+            rows = [
+                nearest_values(
+                    [fields[name][row : row + 1].values for name in names],
+                    self.of(names[0], source, row, known[row]),
+                    self.of(names[0], target, row, own),
+                )
+                for row, own in enumerate(sizes)
+            ]
+            moved |= {name: Ragged(np.concatenate([row[k] for row in rows]), sizes) for k, name in enumerate(names)}
+        return moved
 
 
-def nearest_values(values: ndarray, places: ndarray, wanted: ndarray) -> ndarray:
-    """The values at the places that lie nearest to the `wanted` ones. With no place at all they are zero."""
+def alike(task: Task, names: Iterable[str]) -> list[list[str]]:
+    """Group fields that lie at the same places, so that those are searched once."""
+    groups: dict[tuple[str, ...], list[str]] = {}
+    for name in names:
+        groups.setdefault((task.locations[name],) if name in task.locations else ("grid", name), []).append(name)
+    return list(groups.values())
+
+
+def nearest_values(fields: Sequence[ndarray], places: ndarray, wanted: ndarray) -> list[ndarray]:
+    """Each field's values at the places that lie nearest to the `wanted` ones. With no place at all they are zero."""
     from scipy.spatial import KDTree
 
     if not len(places):
-        return np.zeros((len(wanted), *values.shape[1:]), values.dtype)
+        return [np.zeros((len(wanted), *values.shape[1:]), values.dtype) for values in fields]
     if np.array_equal(places, wanted):
-        return values
-    return values[KDTree(places, balanced_tree=False, compact_nodes=False).query(wanted)[1]]
+        return [values.copy() for values in fields]
+    nearest = KDTree(places, balanced_tree=False).query(wanted)[1]
+    return [values[nearest] for values in fields]

@@ -63,6 +63,7 @@ def _draw(figure: Any, panels: Sequence[Any], picture: Picture, unit: str) -> No
         image[..., :3] *= np.nan_to_num(light, nan=1)[..., None]
         axes.imshow(image, origin="lower", extent=picture["frame"], interpolation="none")
         axes.set_title(title, fontsize=10)
+        axes.locator_params(nbins=5)
         axes.tick_params(labelsize=8, labelleft=axes is panels[0])
         if picture["frame"] is None:
             axes.set_axis_off()

@@ -59,8 +59,8 @@ def look_up(data: Dataset, inputs: Fields) -> Lookup:
         if fields:
             model = _mean_fields(_Source(str(data.folder.resolve()), data.id, data))
             found.mean.update(model.predict(inputs))
-            rows = take(known_inputs, closest)
-            found.nearest.update({n: model.places.moved(n, known_outputs[n][closest], rows, inputs) for n in fields})
+            nearest = take({name: known_outputs[name] for name in fields}, closest)
+            found.nearest.update(model.places.moved(nearest, take(known_inputs, closest), inputs))
     return found
 
 

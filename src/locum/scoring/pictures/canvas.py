@@ -72,11 +72,13 @@ def _camera(places: ndarray, action: ndarray) -> ndarray:
 
 
 def _frame(points: ndarray, places: ndarray, action: ndarray) -> tuple[ndarray, ndarray]:
-    """Its lower left and upper right corners. Nodes count alike, so it also goes where the mesh is fine."""
+    """Its lower left and upper right corners, around the action and the place where the mesh is fine."""
     least, most = points.min(axis=0), points.max(axis=0)
-    low, high = np.array(
-        [np.quantile(line, [ACTION, 1 - ACTION], weights=action, method="inverted_cdf") for line in places.T]
-    ).T
+    ends = [
+        [np.quantile(line, [ACTION, 1 - ACTION], weights=weights, method="inverted_cdf") for line in places.T]
+        for weights in (action, None)
+    ]
+    low, high = np.min(ends, axis=(0, 2)), np.max(ends, axis=(0, 2))
     half = (0.5 + MARGIN) * max((high - low) / (WIDTH, HEIGHT)) * np.array([WIDTH, HEIGHT])
     if not 0 < 2 * half.max() < WHOLE * (most - least).max():
         return least, most
