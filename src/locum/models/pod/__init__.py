@@ -1,0 +1,1 @@
+"""The model `pod`: morphing onto a common mesh, proper orthogonal decomposition, and Gaussian processes."""
