@@ -15,6 +15,7 @@ GENERIC = {
     "field": "locum.models.torch.field.model:NeuralField",
     "fno": "locum.models.torch.fno.model:FourierOperator",
     "mean": "locum.models.mean:Mean",
+    "pod": "locum.models.pod.model:Pod",
 }
 EXACT = "exact"
 

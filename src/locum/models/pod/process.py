@@ -51,7 +51,7 @@ def _trend(points: ndarray, is_linear: bool) -> ndarray:
 
 
 def _precision(matrix: ndarray, trend: ndarray) -> tuple[ndarray, float]:
-    """The inverse of a covariance on what the orthonormal `trend` leaves, and the logarithm of its determinant there."""
+    """The inverse of a covariance on what the orthonormal `trend` leaves, and its log determinant there."""
     product = matrix @ trend
     product -= trend @ (trend.T @ product + np.eye(trend.shape[1])) / 2
     sides = np.hstack([trend, product]), np.hstack([product, trend])
@@ -200,7 +200,7 @@ class Process:
 
 
 def _bordered(matrix: ndarray, trend: ndarray, noise: float) -> tuple[ndarray, ndarray]:
-    """The factors of the system for the weights. Its last block gives no slope to an axis along which no row differs."""
+    """The factors of the system for the weights. Its last block gives no slope to an axis that is constant."""
     system = np.block([[matrix, trend], [trend.T, -1e-11 * np.diag(np.append(np.ones(trend.shape[1] - 1), 0))]])
     system[np.diag_indices(len(matrix))] += noise
     return lu_factor(system.T, overwrite_a=True, check_finite=False)

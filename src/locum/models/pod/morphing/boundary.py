@@ -32,12 +32,12 @@ class Boundary:
             facets = np.concatenate([piece for _, corners in cells.blocks() for piece in _simplices(corners)])
         else:
             faces = [(piece, centres) for corners, centres in cells.outer_faces() for piece in _simplices(corners)]
+            if not faces:
+                raise Misfit("it has no boundary")
             facets, centres = (np.concatenate(each) for each in zip(*faces, strict=True))
             inwards = centres - cells.points[facets].mean(axis=1)
             is_reversed = np.vecdot(facet_normals(cells.points, facets), inwards) < 0
             facets[is_reversed] = facets[is_reversed, ::-1]
-        if not len(facets):
-            raise Misfit("it has no boundary")
         nodes, places = np.unique(facets, return_inverse=True)
         return cls(nodes, cells.points[nodes], places.reshape(facets.shape))
 

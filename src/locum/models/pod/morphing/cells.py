@@ -10,6 +10,8 @@ from numpy import ndarray
 from locum.errors import LocumError
 from locum.geometry import Geometry
 
+SIEVE = 2**18
+
 
 class Misfit(LocumError):
     """A mesh cannot be laid on the common mesh. The message is a clause that says why."""
@@ -167,12 +169,16 @@ class Cells:
         ordered = np.sort(np.concatenate(sums))
         is_new = np.concatenate([[True], ordered[1:] != ordered[:-1], [True]])
         single = ordered[is_new[1:] & is_new[:-1]]
-        is_marked = np.zeros(2**20, bool)  # a quick first sieve, since few faces are outer ones
-        is_marked[single % len(is_marked)] = True
+        if not len(single):
+            return []
+        is_marked = np.zeros(SIEVE, bool)  # a quick first test, since few faces are outer ones
+        is_marked[single % SIEVE] = True
         blocks = []
         for face_keys, (corners, face) in zip(sums, sides, strict=True):
-            likely = np.flatnonzero(is_marked[face_keys & (len(is_marked) - 1)])
-            cells = corners[likely[np.isin(face_keys[likely], single)]]
+            likely = np.flatnonzero(is_marked[face_keys & (SIEVE - 1)])
+            cells = corners[
+                likely[single.take(single.searchsorted(face_keys[likely]), mode="clip") == face_keys[likely]]
+            ]
             blocks.append((cells[:, face], self.points[cells].mean(axis=1)))
         return blocks
 

@@ -37,6 +37,7 @@ class Locator:
         branches, boxes = np.empty((2 * len(order), 3), np.int32), np.empty((2 * len(order), 6))
         count = build_tree(codes[order], cell_boxes, branches, boxes)
         self._tree = cell_boxes, branches[:count].copy(), boxes[:count].copy()
+        self._is_boundary, self._touching = normals is not None, 1e-11 * np.ptp(boxes[0])
         normals = np.empty((0, 3)) if normals is None else normals[order]
         self._mesh = points, self._corners, cells.kinds[order], normals, SHAPES, COUNTS, cells.dimension
         self._nodes = len(points)
@@ -44,8 +45,10 @@ class Locator:
     def find(self, points: ndarray, *, within: float = np.inf, facing: ndarray | None = None) -> Found:
         """Look no further than `within`. With `facing`, prefer cells whose normals point as each point's row does."""
         points = np.ascontiguousarray(points, float)
-        cells, weights, squares = self._search(points, within, np.empty((0, 3)) if facing is None else facing)
-        if facing is not None and (lost := cells < 0).any():
+        # A search for the cell that holds a point passes far fewer boxes, so it comes first.
+        first = within if self._is_boundary else min(within, self._touching)
+        cells, weights, squares = self._search(points, first, np.empty((0, 3)) if facing is None else facing)
+        if (first < within or facing is not None) and (lost := cells < 0).any():
             cells[lost], weights[lost], squares[lost] = self._search(points[lost], within, np.empty((0, 3)))
         starts = np.arange(0, weights.size + 1, weights.shape[1], dtype=np.int32)
         entries = weights.ravel(), self._corners.take(cells, axis=0).ravel(), starts

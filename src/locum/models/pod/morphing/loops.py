@@ -49,7 +49,7 @@ class Loop:
         bends = self.lengths * (curvatures + np.roll(curvatures, -1))
         starts = corners if len(corners) else np.array([0])
         order = np.roll(np.arange(len(turns)), -starts[0])
-        sides = np.isin(order, starts).cumsum() - 1
+        sides = np.bincount(starts, minlength=len(turns))[order].cumsum() - 1
         steps = self.lengths[order] / np.bincount(sides, self.lengths[order])[sides] + bending * bends[order] / np.pi
         steps /= np.bincount(sides, steps)[sides]
         return np.roll(steps.cumsum() - steps, starts[0])

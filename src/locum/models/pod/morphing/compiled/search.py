@@ -8,7 +8,7 @@ from numpy import ndarray
 
 from locum._support.compiled import kernel, step
 
-LEAF = 4  # cells
+LEAF = 2  # cells
 NEWTON_STEPS = 8
 INSIDE = 1e-9  # how far below zero a shape function may be at a point within the cell
 
@@ -148,6 +148,8 @@ def find_nearest(
             depth -= 1
             branch = stack[depth]
             child = branches[branch, 2]
+            if _box_gap(boxes, branch, x, y, z) >= best:  # a nearer cell was found meanwhile
+                continue
             if child:
                 one, other = _box_gap(boxes, child, x, y, z), _box_gap(boxes, child + 1, x, y, z)
                 if max(one, other) < best:
