@@ -79,7 +79,7 @@ def test_a_result_among_the_inputs_is_pointed_out(table):
     assert "power" not in locum.import_cases(table, "T", "fewer", ignore="power").variables
 
 
-@pytest.mark.parametrize(("choice", "rows"), [("test-only", 23), ("keep", 24)])
+@pytest.mark.parametrize(("choice", "rows"), [("keep-ood", 23), ("keep", 24)])
 def test_an_unconverged_field_is_pointed_out(table, choice, rows):
     mesh = read_mesh("runs/case9.vtu")
     write_vtu("runs/case9.vtu", MeshFields(mesh.geometry, {"T": 0.6 * mesh.point_data["T"]}))
@@ -92,6 +92,13 @@ def test_an_unconverged_field_is_pointed_out(table, choice, rows):
 def test_steep_wavy_and_broken_responses_are_not_suspect(shape):
     x = np.random.default_rng(1).random((60, 2))
     assert not outliers(x, shape(8 * x[:, 0] - 5) * (1 + x[:, 1]))
+
+
+def test_failures_that_lie_together_do_not_hide_each_other():
+    x = np.random.default_rng(0).random((100, 3))
+    y, corner = 1 + x[:, 0] ** 2 + x[:, 1], np.argsort(x.sum(axis=1))[-3:]
+    y[corner] = [20, 45, 9]
+    assert sorted(outliers(x, y)) == sorted(corner)
 
 
 @pytest.mark.parametrize("rule", ["edge", "heat", "heat > 2.5"])
@@ -112,6 +119,11 @@ def test_no_design_is_in_two_splits(table):
     twice["split"] = ["train"] * 20 + ["test"] * 12
     with pytest.warns(LocumWarning, match="same design: row 24, row 25"):
         assert locum.import_cases(twice, "T,power", "stated")["test"].rows == 4
+
+
+def test_numbers_with_units_in_their_cells_are_not_taken_for_labels(table):
+    with pytest.raises(LocumError, match="under 'heat' is not a plain number"):
+        locum.import_cases(table.assign(heat=table["heat"].map("{:.4f} kW".format)), "power", "data")
 
 
 def test_words_are_used_or_refused_by_name(table):

@@ -75,8 +75,8 @@ def import_(
     ood: Annotated[str | None, Option(metavar="RULE", help="Hold out `edge`, or such as `angle>11`.")] = None,
     seconds: Annotated[str | None, Option(metavar="S", help="The solver's time for a case, or its column.")] = None,
     suspects: Annotated[
-        str, Option(metavar="WHAT", help="For cases that look unconverged: keep, test-only or drop.")
-    ] = "test-only",
+        str, Option(metavar="WHAT", help="For cases that look unconverged: keep, drop or keep-ood.")
+    ] = "keep-ood",
     skip_faulty: Annotated[bool, Option("--skip-faulty", help="Leave out the cases that cannot be read.")] = False,
     last: Annotated[bool, Option("--last", help="Of a file with several times, take only the last.")] = False,
     prefer: Annotated[str, Option(metavar="WHERE", help="For a field that is on both: point or cell.")] = "point",

@@ -30,6 +30,7 @@ _RUN = re.compile(r"(run|trajectory|traj|simulation|sim|case)(_?(id|name|no|numb
 _LABEL = re.compile(rf"{_RUN.pattern}|(sample|design|row)(_?id)?|id|index|name|label|column_1|unnamed.*|#")
 _REMARK = re.compile(r"comments?|notes?|remarks?|description|date|timestamp")
 _SECONDS = re.compile(r"((solver|solve|wall|cpu|run)_?)(time|seconds)(_s)?|seconds|elapsed(_time)?")
+_WITH_UNIT = re.compile(r"[-+$€£]?[\d.,]*\d(e[-+]?\d+)?\s?([^\d\s:./_-]\S*)?")  # such as 1.2 mm, which is no word
 _TIME = re.compile(r"time(_s)?")
 
 
@@ -69,7 +70,7 @@ class CaseTable:
         if self.others and mesh is None:
             raise unknown("column", self.others[0], self._unused, ", or name result files in a column `mesh`")
         self.files = None if mesh is None else [file_at(cell, folder) for cell in _words(self.table[mesh])]
-        self.splits = None if split is None else self._splits(split)
+        self.splits = None if split is None or not any(_words(self.table[split])) else self._splits(split)
         self.seconds = self._seconds(seconds)
         converged = self._special(re.compile("(is_|has_)?converged"))
         self.unconverged = np.zeros(len(self.table), bool) if converged is None else self._numbers(converged) == 0
@@ -243,11 +244,14 @@ def _words(column: Any) -> list[str]:
 def _are_words(cells: list[str]) -> bool:
     """Whether most are no numbers. A column of numbers with a slip in it is then refused for that slip."""
     filled = [cell for cell in cells if cell.lower() not in MISSING]
-    return 2 * sum(is_number(cell) or cell.lower() in TRUTHS for cell in filled) < len(filled)
+    return 2 * sum(
+        is_number(cell) or cell.lower() in TRUTHS or bool(_WITH_UNIT.fullmatch(cell)) for cell in filled
+    ) < len(filled)
 
 
 def _is_label(name: str, words: list[str]) -> bool:
     """Whether a column gives each row a word of its own, or a whole number under a heading such as `id`."""
     if len(set(words)) < len(words):
         return False
-    return _are_words(words) or (bool(_LABEL.fullmatch(plain(name))) and all(map(str.isdecimal, words)))
+    is_measured = any(map(is_number, words)) and not all(map(str.isdecimal, words))
+    return _are_words(words) or (bool(_LABEL.fullmatch(plain(name))) and not is_measured)

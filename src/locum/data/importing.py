@@ -25,10 +25,10 @@ from locum.mesh_files import read_series
 
 # For each choice of `suspects`: the splits that they leave, and the words for that.
 SUSPECTS = {
-    "test-only": (
-        ("train", "val"),
-        "They are not trained on. Any in test or ood are still scored, since leaving out hard cases flatters a "
-        "model. Run them again, or import with --suspects drop or --suspects keep.",
+    "keep-ood": (
+        ("train", "val", "test"),
+        "They were left out, except from ood, where a surprise may be real. Run them again, or if they are right, "
+        "import with --suspects keep.",
     ),
     "drop": (SPLITS, "They were left out of every split."),
     "keep": ((), "They were kept."),
@@ -44,7 +44,7 @@ def import_cases(
     ignore: str | Iterable[str] = (),
     ood: str | None = None,
     seconds: float | str | None = None,
-    suspects: str = "test-only",
+    suspects: str = "keep-ood",
     skip_faulty: bool = False,
     last: bool = False,
     prefer: str = "point",
@@ -61,7 +61,7 @@ def import_cases(
         ignore: Columns that are neither, such as results that are not to be predicted.
         ood: What to hold out as `ood`: "edge", an input's name for its highest tenth, or a rule such as "angle>11".
         seconds: The solver's time for a case, or the column that holds it. It is the baseline for speed.
-        suspects: Cases that look unconverged: "keep", "drop", or "test-only", which drops them from train and val.
+        suspects: Cases that look unconverged: "keep", "drop", or "keep-ood", which drops them from the other splits.
         skip_faulty: Leave out the cases that cannot be read, in place of refusing the table.
         last: Of a file with several times, take only the last. Otherwise it is a trajectory.
         prefer: "point" or "cell", for a field that lies on both.
@@ -245,6 +245,8 @@ class _Rows:
     def about_results(self) -> list[str]:
         firsts = np.unique(self.designs, return_index=True)[1]
         results = likely_results({name: values[firsts] for name, values in self._parameters.items()})
+        if TIME in self._table.inputs and not self.has_trajectories:
+            self._table.notes.append("`time` is an input. If it is what the solver took, import with --seconds time.")
         if not results:
             return []
         return [

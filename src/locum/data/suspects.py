@@ -17,6 +17,7 @@ NEIGHBOURS = 8
 CANDIDATE, CONFIRMED = 5, 10  # a residual, in usual residuals
 BESIDE_NEIGHBOURS = 4  # and in the largest of its neighbours'
 MATERIAL = 0.05  # and as a share of the spread of the values
+GROSS = 2  # likewise, for a value that is far off
 CHANNELS = 3
 EXPLAINED = 0.1  # a column follows from the others if they predict it within this share of its spread
 _DIAGNOSTIC = re.compile(r"iter|steps|resid|drift|converg|exit|status", re.IGNORECASE)
@@ -72,11 +73,12 @@ def _meshed_apart(x: ndarray, points: Ragged) -> set[int]:
 def outliers(x: ndarray, y: ndarray) -> dict[int, float]:
     """The designs whose value the others contradict, each with the value that they suggest.
 
-    A value of one sign must stand out by its logarithm too, or every steep rise would.
+    A value must stand out on a logarithmic scale too, or every steep rise would.
     """
     found = _standing_out(x, y)
-    if found and ((y > 0).all() or (y < 0).all()):
-        by_ratio = _standing_out(x, np.log(abs(y)))
+    if found:
+        has_one_sign = (y > 0).all() or (y < 0).all()
+        by_ratio = _standing_out(x, np.log(abs(y)) if has_one_sign else np.arcsinh(y / np.median(abs(y[y != 0]))))
         found = {row: expected for row, expected in found.items() if row in by_ratio}
     return found
 
@@ -103,7 +105,9 @@ def _standing_out(x: ndarray, y: ndarray) -> dict[int, float]:
     found = {}
     for row in np.flatnonzero(is_far):
         near = np.argsort(kernel.distances(x[[row]], x)[0], kind="stable")
-        near = near[near != row][:NEIGHBOURS]
+        # Failures come in groups, so one that is off by more than the usual spread is not excused by another.
+        is_compared = is_used[near] if abs(residual[row]) > GROSS * spread else near != row
+        near = near[is_compared][:NEIGHBOURS]
         # Near a peak, a kink or a jump, the neighbours are hard to predict as well.
         is_alone = score[row] > BESIDE_NEIGHBOURS * score[near].max()
         # At the edge, a value may only go further than expected along a trend that its neighbours show.
