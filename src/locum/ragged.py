@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 from locum.errors import LocumError
 
 VARIES = -1  # in a shape: an axis whose length differs from row to row
+ONE_ROW_FIRST = "These rows differ in size. Index one row first, as in x[3][:, 0]."
 
 
 class Ragged:
@@ -79,7 +80,7 @@ class Ragged:
             entries = self.values[self.offsets[row] : self.offsets[row + 1]]
             return entries.reshape(*self.sizes[row], *entries.shape[1:])
         if isinstance(key, tuple):
-            raise LocumError("These rows differ in size. Index one row first, as in x[3][:, 0].")
+            raise LocumError(ONE_ROW_FIRST)
         rows = np.arange(len(self))[key]
         if len(rows) and (np.diff(rows) == 1).all():
             return Ragged(self.values[self.offsets[rows[0]] : self.offsets[rows[-1] + 1]], self.sizes[rows])

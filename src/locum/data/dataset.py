@@ -163,7 +163,7 @@ class Split(Mapping[str, ndarray]):
         """These variables in the solved rows: memory maps if that is all rows, and else copies."""
         return {name: self[name] if self.is_solved is None else self[name][self.is_solved] for name in names}
 
-    def streamed(self, names: Iterable[str], count: int | None = None) -> dict[str, Rows]:
+    def streamed(self, names: Iterable[str], count: int | None = None) -> dict[str, Any]:
         """The solved rows, or `count` of them evenly spaced, of which only those that are indexed come into memory."""
         chosen = None if self.is_solved is None else np.flatnonzero(self.is_solved)
         if count is not None and count != self.solved_rows:

@@ -184,9 +184,9 @@ def as_variables(name: str, given: Any, where: str) -> dict[str, Any]:
     """One variable's rows under its name, or meshes as the four inputs that hold them."""
     if is_mesh(given) and not hasattr(given, "n_blocks"):
         raise LocumError(f"{where} is one mesh. Give a list with one for each row, such as [mesh] * rows.")
-    is_list = isinstance(given, list | tuple) or is_mesh(given) or getattr(given, "dtype", None) == np.dtype(object)
-    if is_list and np.iterable(given) and len(given) and all(map(is_mesh, given)):
-        return mesh_inputs(geometries_of(list(given), where))
+    rows = _listed_rows(given)
+    if rows and all(map(is_mesh, rows)):
+        return mesh_inputs(geometries_of(rows, where))
     return {name: as_rows(given, where)}
 
 
@@ -196,12 +196,17 @@ def as_rows(given: Any, where: str) -> Any:
         if given.dtype.kind not in "biuf" or not len(given):
             raise LocumError(f"{where} holds {given.dtype} of shape {given.shape}. Give rows of real numbers.")
         return given
-    if isinstance(given, list | tuple) or (getattr(given, "dtype", None) == np.dtype(object) and given.ndim == 1):
-        rows = list(given)
-        is_nested = all(hasattr(row, "__len__") and not isinstance(row, str) for row in rows)
-        if is_nested and len({getattr(row, "shape", None) or (len(row),) for row in rows if np.iterable(row)}) > 1:
-            return ragged_from([as_numbers(row, f"Row {k} of {where}") for k, row in enumerate(rows)])
+    rows = _listed_rows(given)
+    are_arrays = all(np.iterable(row) and not isinstance(row, str) for row in rows)
+    if are_arrays and len({np.shape(row) if hasattr(row, "shape") else (len(row),) for row in rows}) > 1:
+        return ragged_from([as_numbers(row, f"Row {k} of {where}") for k, row in enumerate(rows)])
     return as_numbers(given, where)
+
+
+def _listed_rows(given: Any) -> list[Any]:
+    """The rows of a list, a column of objects or PyVista's `MultiBlock`. Anything else gives none."""
+    holds_objects = getattr(given, "dtype", None) == np.dtype(object) and given.ndim == 1
+    return list(given) if isinstance(given, list | tuple) or holds_objects or is_mesh(given) else []
 
 
 def as_numbers(given: Any, where: str) -> ndarray:

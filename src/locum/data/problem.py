@@ -14,6 +14,7 @@ from locum._support.settings import Settings, validated
 from locum.benchmark import Benchmark, built_in_benchmarks, find_use_case, load_benchmark, parse_benchmark
 from locum.contracts import Shapes, UseCase, Variable
 from locum.data.dataset import STATUS, Dataset
+from locum.ragged import VARIES
 
 KIND, FORMAT, RECORD = "problem", 1, "problem.json"
 REMAKE = "Restore it, or run `locum calibrate` on the model, with --data."
@@ -46,6 +47,7 @@ class Problem:
     @classmethod
     def of(cls, data: Dataset) -> Self:
         others = data.variables.keys() - {*data.benchmark.inputs, *data.benchmark.outputs, STATUS}
+        others = {name for name in others if VARIES not in data.variables[name].shape}
         public = [data[name] for name in ("train", "val") if name in data] or list(data.values())
         samples = [split.streamed(sorted(others), min(split.solved_rows, COMPARED_ROWS)) for split in public]
         constants = {}

@@ -14,7 +14,7 @@ from numpy import ndarray
 from locum._support.folders import naming
 from locum.data.arrays import ArrayFile, reserve
 from locum.errors import LocumError
-from locum.ragged import VARIES, Ragged
+from locum.ragged import ONE_ROW_FIRST, VARIES, Ragged
 
 SIZES = "sizes"
 
@@ -52,7 +52,7 @@ class StoredRagged(Ragged):
             entries = self._read(start, start + int(size.prod()))
             return entries.reshape(*size, *entries.shape[1:])
         if isinstance(key, tuple):
-            return super().__getitem__(key)
+            raise LocumError(ONE_ROW_FIRST)
         return StoredRagged(self._read, self.sizes[key], self._starts[key])
 
     def _read_all(self) -> ndarray:
@@ -106,7 +106,8 @@ def open_array(path: Path) -> ArrayFile:
 
 def write_ragged(path: Path, parts: Iterable[Ragged], dtype: str) -> tuple[int, int]:
     """Write the rows of one or more parts, holding one part at a time. Returns the checksums of values and sizes."""
-    sizes, entries, checksum = [], 0, 0
+    sizes: list[ndarray] = []
+    entries, checksum = 0, 0
     for part in parts:
         values = np.ascontiguousarray(part.values, dtype)
         if not sizes:

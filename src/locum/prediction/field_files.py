@@ -2,11 +2,12 @@
 
 from dataclasses import replace
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from locum._support.folders import check_inputs_survive
+from locum.data.own_arrays import TIME
 from locum.data.problem import Problem
 from locum.data.uneven import COUNTED_BY
 from locum.errors import LocumError
@@ -50,7 +51,7 @@ def write_meshes(answer: Answer, paths: list[Path], given: Given, problem: Probl
     for row, path in enumerate(paths):
         mesh = given.meshes[row] if given.meshes else MeshFields(Geometry.of(given.fields, row))
         on_mesh: dict[str, dict[str, np.ndarray]] = {"point": {}, "cell": {}}
-        whole = {"trusted": np.uint8(answer.trusted[row]), "simulated": np.uint8(answer.simulated[row])}
+        whole: dict[str, Any] = {"trusted": np.uint8(answer.trusted[row]), "simulated": np.uint8(answer.simulated[row])}
         for name, values in answer.items():
             whole[f"{name}_error_bound"] = answer.error_bound[name][row]
             if location := problem.variables[name].location:
@@ -59,7 +60,7 @@ def write_meshes(answer: Answer, paths: list[Path], given: Given, problem: Probl
                 on_mesh[location][name] = values[row] if is_answered else np.full((count, *values.shape[2:]), np.nan)
             else:
                 whole[name] = values[row]
-        time = float(given.fields["time"][row]) if np.ndim(given.fields.get("time")) == 1 else None
+        time = float(given.fields[TIME][row]) if TIME in given.fields and not problem.variables[TIME].shape else None
         write_vtu(
             path, replace(mesh, point_data=on_mesh["point"], cell_data=on_mesh["cell"], field_data=whole, time=time)
         )

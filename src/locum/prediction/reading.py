@@ -192,7 +192,8 @@ def _by_variable(
     headings, wanted = Headings(problem), [*names, *problem.constants]
     chosen = choices(given, problem)
     found = {name: [("", values)] for name, values in chosen.items()}
-    labels, strangers, unstated = {}, [], set()
+    labels: dict[str, ndarray] = {}
+    strangers, unstated = [], set()
     for text, holder, key in _columns(given, problem):
         heading = headings.read(text)
         if heading and heading.variable in wanted:
