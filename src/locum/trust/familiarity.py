@@ -72,6 +72,11 @@ class Familiarity:
             summary._count_departures(inputs, sample)
         return summary
 
+    @property
+    def is_sweep(self) -> bool:
+        """Whether the rows lie along one line, as when a single input varies."""
+        return np.count_nonzero(self.arrays.get("deviations", np.empty(0)) > np.float32(NARROWEST_AXIS)) == 1
+
     def _find_axes(self, scaled: ndarray) -> None:
         centre = scaled.mean(axis=0)
         _, lengths, axes = np.linalg.svd(scaled - centre, full_matrices=False)

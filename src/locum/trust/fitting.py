@@ -49,7 +49,8 @@ def fit_calibration(subject: Subject, data: Dataset, trained_rows: int | None, s
     if is_ragged and (blocks := len(np.unique(new.blocks, axis=0))) > 1:  # a run's snapshots are one case
         cases = min(cases, blocks)
     has_uncertainty = any(unsure_of(name) in new.signals.names for name in names)
-    is_few = cases < FEW_CASES and (is_ragged or has_uncertainty)
+    has_envelope = observer.familiarity.is_sweep and cases >= LEAST_ROWS  # which finds narrow peaks of error
+    is_few = cases < FEW_CASES and (is_ragged or (has_uncertainty and not has_envelope))
     left_out = None
     if is_few and train is not None and cases >= rows >= LEAST_BESIDE_LEFT_OUT:
         left_out = observer.observe_left_out(known_rows, MOST_MESHES)

@@ -11,6 +11,7 @@ from locum.models.answers import checked
 from locum.trust.rowwise import difference, root_mean_squares
 
 MOST_ROWS, MOST_NUMBERS = 2000, 2**25  # of `val` that are compared
+UNANSWERED = 10.0  # the error of a row that has no finite answer
 CLEARLY_BETTER = 0.9  # a second model slows every answer, so it takes over an output only with this share of the error
 
 
@@ -23,7 +24,7 @@ def errors_on(model: Any, outputs: Shapes, val: Examples) -> ndarray:
         errors.append([root_mean_squares(difference(predicted[name], truth[name], float)) for name in outputs])
         sizes.append([root_mean_squares(truth[name]) for name in outputs])
     size = np.hstack(sizes).mean(axis=1, keepdims=True)
-    return np.nan_to_num(np.hstack(errors) / np.where(size > 0, size, 1), nan=1e30, posinf=1e30).clip(1e-12)
+    return np.nan_to_num(np.hstack(errors) / np.where(size > 0, size, 1), nan=UNANSWERED).clip(1e-12, UNANSWERED)
 
 
 def chosen(errors: ndarray) -> ndarray:

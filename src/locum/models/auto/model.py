@@ -79,6 +79,7 @@ class Auto:
         kept = [one for one in fitted if one.name in self.choice.values()]
         self.models, self._seconds = {one.name: one.model for one in kept}, {one.name: one.seconds for one in kept}
         self.notes = [self._conclusion(len(fitted)), *fates]
+        self.notes += [note for model in self.models.values() for note in getattr(model, "notes", ())]
         logging.getLogger("locum").info(" ".join(self.notes))
 
     def _conclusion(self, fitted: int) -> str:
