@@ -53,13 +53,13 @@ class NeuralField(Operator):
         super().__init__(task, **settings)
         if reason := self.unsuited(task):
             raise LocumError(f"field cannot take this dataset: {reason}.")
-        self.given: dict[str, list[str]] = {place: [] for place in (*LOCATIONS, "scalar")}
-        self.wanted: dict[str, list[str]] = {place: [] for place in self.given}
-        for names, by_place in (task.inputs, self.given), (task.outputs, self.wanted):
+        self.inputs_at: dict[str, list[str]] = {place: [] for place in (*LOCATIONS, "scalar")}
+        self.outputs_at: dict[str, list[str]] = {place: [] for place in self.inputs_at}
+        for names, by_place in (task.inputs, self.inputs_at), (task.outputs, self.outputs_at):
             for name in names:
                 if name not in MESH_INPUTS:
                     by_place[task.locations.get(name, "scalar")].append(name)
-        self.locations = [location for location in LOCATIONS if self.wanted[location]]
+        self.locations = [location for location in LOCATIONS if self.outputs_at[location]]
         self.notes: list[str] = []
 
     @property
@@ -67,7 +67,7 @@ class NeuralField(Operator):
         return Frame(*(self.statistics[f"frame.{name}"] for name in Frame._fields))
 
     def build(self) -> Network:
-        channels = {place: self.channels(names) for place, names in self.wanted.items()}
+        channels = {place: self.channels(names) for place, names in self.outputs_at.items()}
         return Network(len(self.frame.grid), Widths(*self.statistics["widths"].tolist()), channels, self.settings)
 
     def matrix(self, name: str, values: ndarray) -> ndarray:
@@ -110,7 +110,7 @@ class NeuralField(Operator):
         self.statistics = statistics | self.measure_channels(targets, self.task.outputs)
         case = self._cases(inputs)(0)
         features = case.at("point", np.arange(1)), case.on_grid(), case.summary()
-        widths = [part.shape[-1] for part in features] + [self.channels(self.given["scalar"])]
+        widths = [part.shape[-1] for part in features] + [self.channels(self.inputs_at["scalar"])]
         self.statistics["widths"] = np.array(widths)
 
     def _mesh(self, inputs: Fields, row: int) -> Geometry:
@@ -129,19 +129,19 @@ class NeuralField(Operator):
             mesh = self._mesh(inputs, row)
             if not domain or not all(np.array_equal(getattr(mesh, n), getattr(domain.mesh, n)) for n in MESH_INPUTS):
                 domain = Domain(mesh, self.frame)
-            return Case(domain, *(self.scaled(inputs, self.given[at], row, _count(mesh, at)) for at in LOCATIONS))
+            return Case(domain, *(self.scaled(inputs, self.inputs_at[at], row, _count(mesh, at)) for at in LOCATIONS))
 
         return case_of
 
     def _whole(self, inputs: Fields, row: int, case: Case) -> Encoded:
-        return case.on_grid(), case.summary(), self.scaled(inputs, self.given["scalar"], row)[0]
+        return case.on_grid(), case.summary(), self.scaled(inputs, self.inputs_at["scalar"], row)[0]
 
     def _feed(
         self, inputs: Fields, targets: Fields, rows: ndarray, deadline: float, is_fixed: bool
     ) -> tuple[GroupedFeed, Encoded]:
         """Prepare as many of the rows as there is time for. Also returns a batch of the first."""
         case_of, widths = self._cases(inputs), Widths(*self.statistics["widths"].tolist())
-        point_bytes = 4 * sum(widths.point + self.channels(self.wanted[at]) for at in self.locations)
+        point_bytes = 4 * sum(widths.point + self.channels(self.outputs_at[at]) for at in self.locations)
         room = 0.99 * KEPT_BYTES / len(rows) - 4 * widths.pixel * self.frame.grid.prod()
         most = (
             4 * self.settings.points if is_fixed else int(np.clip(room / max(1, point_bytes), FEWEST_KEPT, MOST_KEPT))
@@ -149,9 +149,9 @@ class NeuralField(Operator):
 
         def encode(row: int) -> Encoded:
             case, rng = case_of(row), np.random.default_rng([self.task.seed, row])
-            parts = [*self._whole(inputs, row, case), self.scaled(targets, self.wanted["scalar"], row)[0]]
+            parts = [*self._whole(inputs, row, case), self.scaled(targets, self.outputs_at["scalar"], row)[0]]
             for location in self.locations:
-                truth = self.scaled(targets, self.wanted[location], row, _count(case.domain.mesh, location))
+                truth = self.scaled(targets, self.outputs_at[location], row, _count(case.domain.mesh, location))
                 chosen = rng.permutation(len(truth))[:most]
                 parts += [case.at(location, chosen), truth[chosen]]
             return tuple(parts)
@@ -178,10 +178,10 @@ class NeuralField(Operator):
         codes, losses = self.network.encode(pixels, summary, parameters), []
         for location, features, truth in zip(self.locations, sampled[::2], sampled[1::2], strict=True):
             losses.append(
-                len(self.wanted[location]) * field_loss(*self.network.at_points(location, features, codes), truth)
+                len(self.outputs_at[location]) * field_loss(*self.network.at_points(location, features, codes), truth)
             )
-        if self.wanted["scalar"]:
-            losses.append(len(self.wanted["scalar"]) * scalar_loss(*self.network.scalars(codes), scalars) / 4)
+        if self.outputs_at["scalar"]:
+            losses.append(len(self.outputs_at["scalar"]) * scalar_loss(*self.network.scalars(codes), scalars) / 4)
         return torch.stack(losses).sum() / len(self.task.outputs)
 
     def answers(self, inputs: Fields) -> Iterator[dict[str, Answer]]:
@@ -199,10 +199,10 @@ class NeuralField(Operator):
                 (features,) = on_device((case.at(location, numbers)[None],), self.device)
                 parts.append(torch.cat(self.network.at_points(location, features, codes)).cpu().numpy())
             values, log_errors = np.concatenate(parts, axis=1)
-            answers |= self.unscaled(self.wanted[location], values, np.exp(log_errors))
-        if self.wanted["scalar"]:
+            answers |= self.unscaled(self.outputs_at[location], values, np.exp(log_errors))
+        if self.outputs_at["scalar"]:
             values, log_errors = (part.cpu().numpy() for part in self.network.scalars(codes))
-            answers |= self.unscaled(self.wanted["scalar"], values, np.exp(log_errors))
+            answers |= self.unscaled(self.outputs_at["scalar"], values, np.exp(log_errors))
         return {
             name: Answer(values.reshape(self.task.outputs[name]), doubt) for name, (values, doubt) in answers.items()
         }

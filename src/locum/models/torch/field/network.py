@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import grid_sample, interpolate, silu
+from torch.nn.functional import grid_sample, interpolate
 
 from locum.models.torch.operators import Head
 
@@ -107,7 +107,7 @@ class Network(nn.Module):
         gates = (1 + self.gates(torch.cat([codes.whole, codes.given], dim=1)))[:, None].split(hidden.shape[2], dim=2)
         for widen, narrow, gate in zip(self.widening, self.narrowing, gates, strict=False):
             values, switches = widen(hidden * gate).chunk(2, dim=2)
-            hidden = hidden + narrow(values * silu(switches))
+            hidden = hidden + narrow(values * switches.tanh())
         return self.heads[location](hidden * gates[-1])
 
     def scalars(self, codes: Codes) -> tuple[Tensor, Tensor]:
