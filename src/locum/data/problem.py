@@ -12,7 +12,7 @@ from locum._support.folders import read_record, write_record
 from locum._support.reuse.checksums import checksums_in, verify
 from locum._support.settings import Settings, validated
 from locum.benchmark import Benchmark, built_in_benchmarks, find_use_case, load_benchmark, parse_benchmark
-from locum.contracts import Shapes, UseCase, Variable
+from locum.contracts import Shapes, SupportsOutsideSolver, UseCase, Variable
 from locum.data.dataset import STATUS, Dataset
 from locum.ragged import VARIES
 
@@ -63,6 +63,8 @@ class Problem:
         variables = {name: Variable(tuple(shape), "float64", "") for name, shape in {**inputs, **outputs}.items()}
         use_case = "arrays"
         for known in map(load_benchmark, built_in_benchmarks().values()):
+            if isinstance(find_use_case(known.use_case), SupportsOutsideSolver):  # its models always hold their problem
+                continue
             if inputs.keys() & set(known.inputs) and outputs.keys() & set(known.outputs):
                 use_case = known.use_case
                 break
