@@ -1,0 +1,93 @@
+"""The unbalanced circuit of a radial feeder, as seen from its meters."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+from numpy import ndarray
+
+ROWS_AT_ONCE = 2048
+SWEEPS = 3  # each one cuts the error of the angles by the relative drop in voltage
+
+
+def chunks(rows: int) -> Iterator[slice]:
+    return (slice(start, start + ROWS_AT_ONCE) for start in range(0, rows, ROWS_AT_ONCE))
+
+
+@dataclass(frozen=True)
+class Channels:
+    """Where each channel is connected. A balanced feeder has one wire, on which all channels lie."""
+
+    customer: ndarray  # (channel,) numbers from 0; -1 for the head meter
+    phase: ndarray  # (channel,) 0, 1 or 2; each lags the one before by 120°
+    wires: int
+
+    @property
+    def is_head(self) -> ndarray:
+        return self.customer < 0
+
+    @property
+    def of_customers(self) -> ndarray:
+        """(customer, channel) bool."""
+        return np.arange(self.customer.max() + 1)[:, None] == self.customer
+
+    @property
+    def on_wires(self) -> ndarray:
+        """(wire, channel) bool."""
+        return np.arange(self.wires)[:, None] == self.phase
+
+    def fed_by(self, lines: ndarray) -> ndarray:
+        """(line, channel) bool, from the customers that each line feeds."""
+        return lines[:, self.customer] & ~self.is_head
+
+    def coupling(self, own: complex, mutual: complex) -> ndarray:
+        """(wire, channel): the drop along one line on each wire, for an amp of each channel in step with its voltage."""
+        turn = np.exp(2j * np.pi / 3 * (np.arange(self.wires)[:, None] - self.phase))
+        return np.where(self.on_wires, own, mutual * turn)
+
+
+@dataclass(frozen=True)
+class Lines:
+    """Each line is known by the customers that it feeds. The first lines feed one customer each, in order."""
+
+    feeds: ndarray  # (line, customer) bool
+    own: ndarray  # (line,) ohms of one phase with its return, (2 z1 + z0) / 3; on a balanced feeder, z1
+    mutual: ndarray  # (line,) ohms between two phases, (z0 - z1) / 3
+
+    def shared(self, channels: Channels) -> list[ndarray]:
+        """(channel, channel): the own and the mutual impedance of the path that two channels share."""
+        fed = channels.fed_by(self.feeds).astype(float)
+        return [(fed.T * z.real) @ fed + 1j * ((fed.T * z.imag) @ fed) for z in (self.own, self.mutual)]
+
+    def matrix(self, channels: Channels) -> ndarray:
+        """(channel, channel): the impedance of the shared path, turned by the angle between the two phases."""
+        own, mutual = self.shared(channels)
+        return own * channels.coupling(1, 0)[channels.phase] + mutual * channels.coupling(0, 1)[channels.phase]
+
+
+def side_by_side(values: ndarray) -> ndarray:
+    """Real parts, then imaginary ones. Amps of P/V and Q/V in this form, times impedances in it, give the drop."""
+    return np.concatenate([values.real, values.imag], axis=-1)
+
+
+def drops(matrix: ndarray, volts: ndarray, power: ndarray) -> ndarray:
+    """(time, channel): |V| at the busbar less |V| at the meter, for constant powers and without linearising."""
+    result, turned = np.empty_like(volts), matrix.T.astype(np.complex64)
+    for rows in chunks(len(volts)):
+        size, phasor = volts[rows], volts[rows]
+        for _ in range(SWEEPS):
+            drop = np.conj(power[rows] / phasor) @ turned
+            across = drop.imag.clip(-size / 2, size / 2)
+            along = np.sqrt(size**2 - across**2)
+            phasor = along - 1j * across
+        result[rows] = along - size + drop.real
+    return result
+
+
+def parents(feeds: ndarray) -> ndarray:
+    """For each line, the one that supplies it, or -1 at the busbar. No two lines feed the same customers."""
+    parent, last = np.empty(len(feeds), int), np.full(feeds.shape[1], -1)
+    for line in np.argsort(-feeds.sum(axis=1), kind="stable"):
+        parent[line] = last[feeds[line].argmax()]
+        last[feeds[line]] = line
+    return parent

@@ -1,0 +1,222 @@
+"""The estimate as it improves. Each pass fits the lines to what the full power flow of the pass before leaves."""
+
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+from numpy import ndarray
+
+from locum.identify.meters import clocks
+from locum.identify.meters.circuit import Lines, chunks, drops, side_by_side
+from locum.identify.meters.effects import mend_signs
+from locum.identify.meters.gains import voltage_gains
+from locum.identify.meters.impedances import Fit, Prior, fit_lines
+from locum.identify.meters.moments import BANDS, Moments
+from locum.identify.meters.noise import Noise, fit_noise, white_noise
+from locum.identify.meters.phases import DECISIVE, Phases, best_phases, voltage_evidence
+from locum.identify.meters.search import Search, Tree
+from locum.identify.meters.series import LOW_VOLTAGE, Series
+
+UNMETERED = 0.05  # of the variation of the head's power
+HARMONICS, COMMON_LOADS = 3, 2
+SLOW = 0.25  # an autocorrelation above which the noise is not white
+SHIFTED_BANDS = (0, 0.06, 0.2, 0.4)  # the quickest changes cannot be moved in time: they fall between the readings
+
+
+class Estimation:
+    """`series.power` has no gaps, and none for the head. `supply` is the head's, if it can be used."""
+
+    def __init__(self, series: Series, phases: Phases, supply: ndarray | None, level: float) -> None:
+        self.series, self.phases, self.supply, self.level = series, phases, supply, level
+        self.channels, count = phases.channels, len(series.names)
+        self.sees_busbar = bool(np.isfinite(series.volts[:, series.is_head]).mean(axis=0).max(initial=0) > 0.25)
+        self.prior = Prior.usual(self.channels, level < LOW_VOLTAGE)
+        self.tree: Tree | None = None
+        self.fit: Fit | None = None
+        self.matrix = np.zeros((count, count), complex)
+        self.noise = white_noise(np.ones(count), self.channels)
+        self.volts = np.full(series.volts.shape, level, np.float32)  # the true ones, as far as they are known
+        self.gain, self.volt_error = np.ones(count, np.float32), np.zeros(count)
+        self.early, self.late = np.zeros(count), 0.0  # corrected so far, in intervals: clocks, and all powers
+        self.by_voltage = np.zeros((count, self.channels.wires))
+        self.solve()
+
+    @property
+    def currents(self) -> ndarray:
+        """(time, 2 channel): amps of P/V, then of Q/V."""
+        return side_by_side(self.series.power / self.volts)
+
+    @property
+    def is_shifted(self) -> bool:
+        return bool(self.late or self.early.any())
+
+    def forget_before(self, row: int) -> None:
+        series = self.series
+        self.series = replace(series, times=series.times[row:], volts=series.volts[row:], power=series.power[row:])
+        self.volts, self.supply = self.volts[row:], None if self.supply is None else self.supply[row:]
+        self.solve()
+
+    def solve(self) -> None:
+        """Each meter's voltage plus its drop is the busbar's. Their disagreement is the residual."""
+        channels = self.channels
+        self.drops = drops(self.matrix, self.volts, self.series.power)
+        self.read = read = np.isfinite(self.series.volts)
+        self.coverage = read.mean(axis=0)
+        implied = np.where(read, self.series.volts / self.gain + self.drops - self.level, 0).astype(np.float32)
+        weights = (channels.on_wires / self.noise.variance).T.astype(np.float32)
+        mask, offsets = read.astype(np.float32), np.zeros(len(self.gain), np.float32)
+        totals, sums, of_wires = mask @ weights, implied.sum(axis=0, dtype=float), implied @ weights
+        for _ in range(4):
+            on_wires = of_wires - mask @ (offsets[:, None] * weights)
+            overall = on_wires.sum(axis=1, keepdims=True) / totals.sum(axis=1, keepdims=True).clip(1e-20)
+            busbar = np.where(totals > 0, on_wires / totals.clip(1e-20), overall)
+            offsets[:] = (sums - ((mask.T @ busbar) * channels.on_wires.T).sum(axis=1)) / read.sum(axis=0).clip(1)
+        self.residual = (busbar[:, channels.phase] + offsets - implied) * mask
+        del implied, mask
+        for rows in chunks(len(read)):
+            left = self.residual[rows]
+            if self.fit is not None and not read[rows].all():
+                for _ in range(3):
+                    left[:] = np.where(read[rows], left, self.noise.shared(left))
+            shared = left if self.fit is None else self.noise.shared(left)
+            self.volts[rows] = self.level + busbar[rows, channels.phase] + offsets - self.drops[rows] - shared
+        self.busbar = busbar + np.float32(self.level)
+        if self.fit is not None:
+            amps = float(abs(self.series.power[::7]).mean() / self.level)
+            offsets += (self.gain - 1) * self.level
+            excess, self.volt_error = voltage_gains(offsets, self.coverage > 0, self.matrix, channels, amps, self.level)
+            gain = (1 + excess / self.level).astype(np.float32)
+            self.volts *= self.gain / gain
+            self.gain = gain
+
+    def row_weights(self, rows: slice) -> ndarray:
+        """Less for rows that fit badly, as at a tap change or a gap, and none for those with few readings."""
+        read = self.read[rows][:, self.coverage > 0].mean(axis=1)
+        if self.fit is None:
+            return 1.0 * (read >= 0.25)
+        left = self.residual[rows]
+        misfit = np.einsum("tc,tc->t", left @ self.noise.weights.astype(np.float32), left) + 1e-12
+        usual = np.median(misfit[read >= 0.25]) * (1.1 + 4 / np.sqrt(left.shape[1]))
+        return np.minimum(1, usual / misfit) * (read >= 0.25)
+
+    def unmetered_amps(self) -> ndarray | None:
+        """(time, wire): what the head meter sees and no other does, if that is much."""
+        if self.supply is None:
+            return None
+        head, channels = self.channels.is_head, self.channels
+        amps = (self.supply / self.volts[:, head]) @ channels.on_wires[:, head].T
+        rest = amps - (self.series.power / self.volts) @ channels.on_wires.T.astype(np.float32)
+        if np.nanstd(rest.real, axis=0).mean() < UNMETERED * np.nanstd(amps.real, axis=0).mean():
+            return None
+        return np.where(np.isnan(rest), np.nanmean(rest, axis=0), rest)
+
+    def has_slow_noise(self) -> bool:
+        """Whether the patterns that meters share persist in time, as unmetered loads do."""
+        wires = np.isinf(self.noise.sizes).sum()
+        strength = self.residual @ (self.noise.patterns[:, wires:] / np.sqrt(self.noise.variance)[:, None]).astype(np.float32)
+        persistence = (strength[1:] * strength[:-1]).sum(axis=0) / (strength**2).sum(axis=0).clip(1e-20)
+        return bool((persistence > SLOW).any())
+
+    def _controls(self) -> ndarray:
+        """Series that unmetered loads may share with metered ones: the time of day, the sun and the weather."""
+        series, rest = self.series, self.unmetered_amps()
+        self.has_unmetered = rest is not None or (self.supply is None and self.fit is not None and self.has_slow_noise())
+        if not self.has_unmetered:
+            return np.zeros((len(series.times), 0))
+        angle = np.outer(np.arange(len(series.times)) * 2 * np.pi / series.day, np.arange(1, HARMONICS + 1))
+        loads = series.power.real - series.power.real.mean(axis=0)
+        loads /= loads.std(axis=0) + 1e-9
+        common = loads @ np.linalg.eigh(loads.T @ loads)[1][:, -min(COMMON_LOADS, len(series.customers) // 8 + 1) :]
+        controls = np.hstack([np.cos(angle), np.sin(angle), common, *([] if rest is None else [side_by_side(rest)])])
+        return controls / (controls.std(axis=0) + 1e-9)
+
+    def moments(self, rows: slice) -> Moments:
+        noise_of = partial(fit_noise, channels=self.channels, coverage=self.read[rows].mean(axis=0), level=self.level)
+        weights = self.row_weights(rows)
+        self.noise = noise_of(self.residual[rows] * np.sqrt(weights / weights.mean(), dtype=np.float32)[:, None])
+        if self.fit is None:  # the patterns are still those of the lines themselves
+            self.noise = white_noise(np.maximum(self.noise.variance, np.median(self.noise.variance)), self.channels)
+        edges = SHIFTED_BANDS if self.is_shifted else BANDS if self.has_slow_noise() else (0, 1)
+        controls, start = self._controls()[rows], side_by_side(self.matrix)
+
+        def noise_in_band(residual: ndarray) -> Noise:
+            return self.noise if len(edges) == 2 else noise_of(residual)
+
+        return Moments(self.residual[rows], self.currents[rows], start, weights, controls, edges, noise_in_band)
+
+    def refit(self, rows: slice, afresh: bool = False, in_detail: bool = False) -> tuple[Moments, Search]:
+        """Improve the tree and its lines on these rows.
+
+        With `afresh`, a new tree competes. With `in_detail`, each line keeps its own ratios during the search.
+        """
+        moments, channels, ratios = self.moments(rows), self.channels, self.prior.of_mains
+        known = np.zeros(moments.start.shape)
+        if in_detail and self.fit is not None:
+            plain = Lines(self.fit.lines.feeds, *np.outer(ratios, self.fit.lines.own.real))
+            known = self.fit.sensitivity(channels) - side_by_side(plain.matrix(channels))
+        amps = np.sqrt((self.series.power[::7].var(axis=0)).sum()) / self.level
+        volts = max(self.drops[::7].std(axis=0).max(), self.residual[::7].std(axis=0).max())
+        search = Search(moments, channels, ratios, known, 10 * float(volts / (amps + 1e-9)) + 1e-9)
+        if self.tree is None:
+            tree = search.joined(search.joined(None))
+        else:
+            tree = search.improved(search.pruned(self.tree.feeds))
+            if afresh:
+                tree = max(tree, search.improved(search.joined(tree)), key=lambda each: each.score)
+        # Without the busbar's voltage, the line that feeds everyone is part of what lies upstream.
+        seen = (np.arange(len(tree.feeds)) != search.count) | self.sees_busbar
+        self.tree, self.fit = tree, fit_lines(moments, channels, tree.feeds[seen], tree.resistance[seen], self.prior, 2)
+        self.prior, self.matrix = self.fit.prior, self.fit.lines.matrix(channels)
+        self.solve()
+        return moments, search
+
+    def mend(self) -> bool:
+        """Correct the phases, clocks and signs that the residuals show to be wrong. Returns whether any were."""
+        mended = [self._mend_phases(), self._mend_clocks(), self._mend_signs()]
+        if any(mended):
+            self.solve()
+        return any(mended)
+
+    def check_phases(self) -> ndarray:
+        """(channel, wire): the χ² of each phase."""
+        assert self.fit is not None
+        if self.channels.wires > 1:
+            measured, state = self.series.volts / self.gain, (self.busbar, self.currents, self.drops)
+            self.by_voltage = voltage_evidence(measured, *state, self.noise.variance, self.fit.lines, self.channels)
+        return self.by_voltage + 4 * self.phases.by_supply
+
+    def _mend_phases(self) -> bool:
+        assert self.fit is not None
+        channels, misfit = self.channels, self.check_phases()
+        phase = channels.phase.copy()
+        misfit -= DECISIVE / 8 * channels.on_wires.T
+        for own in channels.of_customers if channels.wires > 1 else ():
+            phase[own] = best_phases(-misfit[own])
+        if (phase == channels.phase).all():
+            return False
+        self.channels = replace(channels, phase=phase)
+        self.matrix = self.fit.lines.matrix(self.channels)
+        self.noise = white_noise(self.noise.variance, self.channels)
+        return True
+
+    def _mend_clocks(self) -> bool:
+        series = self.series
+        early, smoothed = clocks.clock_errors(self.residual, self.volts, self.read, self.channels)
+        late, blurred = clocks.power_filter(self.residual, self.drops, self.noise.weights)
+        if abs(late) < clocks.NOTABLE and not early.any():
+            return False
+        slope, bend = clocks.slope_and_bend(self.volts)
+        series.volts -= early.astype(np.float32) * slope + smoothed.astype(np.float32) * bend
+        clocks.delay(series.power, early)
+        for power in [series.power] if self.supply is None else [series.power, self.supply]:
+            slope, bend = clocks.slope_and_bend(power)
+            power += late * slope + blurred * bend
+        self.early, self.late = self.early + early, self.late + late
+        return True
+
+    def _mend_signs(self) -> bool:
+        if not (self.series.unsigned & ~self.series.is_head).any():
+            return False
+        weights = white_noise(self.noise.variance, self.channels).weights
+        mend_signs(self.series, self.residual, self.currents, side_by_side(self.matrix), weights)
+        return True

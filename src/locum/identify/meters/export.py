@@ -1,0 +1,114 @@
+"""The recovered feeder as a model of power-grid-model or of OpenDSS."""
+
+import re
+from types import ModuleType
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy import ndarray
+
+from locum.errors import missing_extra
+from locum.identify.meters.circuit import drops, parents
+from locum.identify.meters.result import MeteredFeeder
+
+SHORTEST = 1e-6  # ohms, for a line of no length
+STIFF = 1e20  # the short-circuit power of the source, in VA
+
+
+class Circuit(NamedTuple):
+    """Line k ends at node k. The last line lies upstream of the busbar, and starts at the source, the last node."""
+
+    starts: ndarray
+    z1: ndarray
+    z0: ndarray
+    nodes: ndarray  # (load,) one for each channel of a customer
+    wires: ndarray  # (load, 3) bool
+    level: float  # volts from phase to neutral
+
+    @classmethod
+    def of(cls, feeder: MeteredFeeder) -> "Circuit":
+        tree, channels, count = feeder.tree, feeder.channels, len(feeder.tree.own)
+        own, mutual = (np.r_[z, behind] for z, behind in zip((tree.own, tree.mutual), feeder.upstream, strict=True))
+        own = np.where(abs(own) < SHORTEST, SHORTEST, own)
+        starts, loads = parents(tree.feeds), ~channels.is_head
+        wires = (channels.phase[:, None] == np.arange(3)) | feeder.details.is_total[:, None]
+        starts = np.r_[np.where(starts < 0, count, starts), count + 1]
+        level = float(feeder.history.volts[::16].mean(dtype=float))
+        return cls(starts, own - mutual, own + 2 * mutual, channels.customer[loads], wires[loads], level)
+
+
+def source_volts(feeder: MeteredFeeder, volts: ndarray, power: ndarray) -> ndarray:
+    """(row,): the balanced source that best gives these (row, channel) voltages."""
+    channels = feeder.channels
+    own, mutual = feeder.upstream
+    matrix = feeder.tree.matrix(channels) + channels.coupling(own, mutual)[channels.phase]
+    return (volts + drops(matrix, volts, power)).mean(axis=1, dtype=float)
+
+
+def library() -> ModuleType:
+    try:
+        import power_grid_model
+    except ImportError:
+        raise missing_extra("A study of a feeder from smart meters", "meters") from None
+    return power_grid_model
+
+
+def table(purpose: str, component: str, shape: int | tuple[int, int], **columns: Any) -> ndarray:
+    array = library().initialize_array(purpose, component, shape)
+    for name, column in columns.items():
+        array[name] = column
+    return array
+
+
+def _mean_state(feeder: MeteredFeeder) -> tuple[float, ndarray]:
+    """The source's voltage, and each load's VA on each of its phases."""
+    volts, power = feeder.history.volts.mean(axis=0, dtype=float), feeder.history.power.mean(axis=0, dtype=complex)
+    return source_volts(feeder, volts[None], power[None])[0], power[~feeder.channels.is_head]
+
+
+def power_grid_model_input(feeder: MeteredFeeder) -> dict[str, ndarray]:
+    circuit, (source, power) = Circuit.of(feeder), _mean_state(feeder)
+    lines, power = np.arange(len(circuit.starts)), power[:, None] * circuit.wires
+    nodes, z1, z0 = len(lines) + 1, circuit.z1, circuit.z0
+    ends = {"from_node": circuit.starts, "to_node": lines, "from_status": 1, "to_status": 1}
+    ohms = {"r1": z1.real, "x1": z1.imag, "r0": z0.real, "x0": z0.imag, "c1": 0, "c0": 0, "tan1": 0, "tan0": 0}
+    loads = {"node": circuit.nodes, "status": 1, "type": 0, "p_specified": power.real, "q_specified": power.imag}
+    supply = {"node": nodes - 1, "status": 1, "u_ref": source / circuit.level, "sk": STIFF}
+    return {
+        "node": table("input", "node", nodes, id=np.arange(nodes), u_rated=np.sqrt(3) * circuit.level),
+        "line": table("input", "line", len(lines), id=nodes + lines, **ends, **ohms),
+        "source": table("input", "source", 1, id=2 * nodes - 1, **supply),
+        "asym_load": table("input", "asym_load", len(power), id=2 * nodes + np.arange(len(power)), **loads),
+    }
+
+
+def opendss_script(feeder: MeteredFeeder) -> str:
+    circuit, (source, power) = Circuit.of(feeder), _mean_state(feeder)
+    buses = _plain([*feeder.bus_names, "source"])
+    kv = np.sqrt(3) * circuit.level / 1e3
+    script = [
+        "! A feeder that locum recovered from smart meters, with its mean loads. Impedances are in ohms.",
+        f"! Nodes 1, 2 and 3 are the phases {', '.join(feeder.letters or 'abc')}. The neutral is reduced into the lines.",
+        "Clear",
+        f"New Circuit.feeder bus1={buses[-1]} basekv={kv:.8g} pu={source / circuit.level:.8g} z1=[0 1e-7] z0=[0 1e-7]",
+    ]
+    for end, (start, z1, z0) in enumerate(zip(circuit.starts, circuit.z1, circuit.z0, strict=True)):
+        ohms = f"r1={z1.real:.6g} x1={z1.imag:.6g} r0={z0.real:.6g} x0={z0.imag:.6g} c1=0 c0=0"
+        script.append(f"New Line.to_{buses[end]} bus1={buses[start]} bus2={buses[end]} phases=3 length=1 {ohms}")
+    for name, node, wires, kva in zip(_plain(feeder.meters["meter"]), circuit.nodes, circuit.wires, power / 1e3, strict=True):
+        place = f"bus1={buses[node]}.{wires.argmax() + 1} phases=1 kv={kv / np.sqrt(3):.8g}"
+        if wires.all():
+            place, kva = f"bus1={buses[node]} phases=3 kv={kv:.8g}", 3 * kva
+        script.append(f"New Load.{name} {place} kw={kva.real:.6g} kvar={kva.imag:.6g} model=1 vminpu=0.7 vmaxpu=1.3")
+    return "\n".join([*script, f"Set voltagebases=[{kv:.8g}]", "CalcVoltageBases", ""])
+
+
+def _plain(names: Any) -> list[str]:
+    """Distinct names that OpenDSS reads as names, and never as commands. It ignores letter case."""
+    plain: dict[str, None] = {}
+    for name in names:
+        name = re.sub(r"[^a-z0-9_]", "_", name.lower())
+        while name in plain:
+            name += "_"
+        plain[name] = None
+    return list(plain)
