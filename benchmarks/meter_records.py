@@ -124,7 +124,9 @@ def simulate(feeder: Feeder, profiles: dict[str, ndarray], engine: str, days: in
     spans += [slice(start, start + 4096) for start in range(change, len(sky), 4096)]
     nodes = feeder.nodes[customers]
     flows = [
-        ENGINES[engine](feeder if span.start < change else last, nodes, phases, power[span] - hidden[span], source[span])
+        ENGINES[engine](
+            feeder if span.start < change else last, nodes, phases, power[span] - hidden[span], source[span]
+        )
         for span in spans
     ]
     volts, busbar, supply = (np.concatenate(parts) for parts in zip(*flows, strict=True))

@@ -95,7 +95,10 @@ def score(result: MeteredFeeder, truth: Truth, seen: ndarray, rises: ndarray) ->
         broken.append((miss > PROMISE * true)[table[trust] != "unreliable"])
     scores["held r"] = held[0]
 
-    feeds, lines = feeds[:, np.unique(truth.customers[seen])], result.lines.set_index("to_bus").loc[result.bus_names[:-1]]
+    feeds, lines = (
+        feeds[:, np.unique(truth.customers[seen])],
+        result.lines.set_index("to_bus").loc[result.bus_names[:-1]],
+    )
     true = np.array([z.real[(feeds == fed).all(axis=1)].sum() for fed in result.tree.feeds])
     broken.append((abs(lines["r_ohm"] - true) > PROMISE * true)[lines["trust"] != "unreliable"])
     scores["lines"] = broken[-1]
@@ -106,7 +109,11 @@ def score(result: MeteredFeeder, truth: Truth, seen: ndarray, rises: ndarray) ->
         held.append(abs(rise - whole) < Z95 * error)
         broken.append((abs(rise / whole - 1) > PROMISE)[is_trusted])
         scores["held rise"] = held[-1]
-    scores |= {"broken": np.concatenate(broken), "held": np.concatenate(held), "accepted": [result.verdict == "accepted"]}
+    scores |= {
+        "broken": np.concatenate(broken),
+        "held": np.concatenate(held),
+        "accepted": [result.verdict == "accepted"],
+    }
     return {name: np.asarray(values) for name, values in scores.items()}
 
 
@@ -160,7 +167,9 @@ def main() -> None:
                 if options.hosting and result.verdict == "accepted":
                     runs[-1] |= score_hosting(result, truth, seen, keep(f"{key}-hosting", partial(true_hosting, truth)))
                 change = readings.times[round((1 - SWITCHED_FOR) * len(readings.times))]
-                remarks += "".join(f"  switched {np.datetime64(at) - change.astype('M8[m]')} late" for at in result.switched)
+                remarks += "".join(
+                    f"  switched {np.datetime64(at) - change.astype('M8[m]')} late" for at in result.switched
+                )
                 remarks += f"  ({result.objection})" if result.objection else ""
             print(f"{line(f'{name} {kind_name}', runs)}  {seconds / options.seeds:.1f} s{remarks}", flush=True)
             everything += runs

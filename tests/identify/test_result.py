@@ -103,7 +103,7 @@ def test_a_what_if_is_the_same_in_ohms_and_per_unit(tmp_path):
     [
         ((), "Give a change"),
         (("--load", "north=1"), "Unknown metered bus"),
-        (("--load", "2=500kW"), "Write it in MW"),
+        (("--load", "2=500hp"), "Write it in MW"),
         (("--load", "BUS=nan"), "Give MW"),
         (("--load", "BUS=500"), "no steady state with this change"),
         (("--load", "BUS=1", "--scale", "-1"), "scale"),

@@ -4,7 +4,7 @@ import shlex
 import warnings
 from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Option
 
@@ -14,7 +14,11 @@ from locum.errors import LocumError, LocumWarning
 from locum.identify.methods import METHODS
 
 Names = Annotated[str | None, Option(metavar="A,B", help="All by default.")]
-Powers = Annotated[list[str] | None, Option(metavar="BUS=MW", help="To add; may be repeated. Mvar: 44=0.5+0.1j.")]
+Powers = Annotated[
+    list[str] | None, Option(metavar="BUS=MW", help="To add; may be repeated. Also 44=5kW, or 44=0.5+0.1j.")
+]
+Profile = Annotated[str | None, Option(metavar="solar", help="Smart meters: follow the sun. By default, constant.")]
+Table = Annotated[Path | None, Option(metavar="FILE", help="Smart meters: a new CSV file, for every customer.")]
 
 
 def identify(
@@ -65,6 +69,12 @@ def identify(
             seed=seed,
             **(read_edges(edges) if edges else {}),
         )
+    if isinstance(result, locum.identify.MeteredFeeder):
+        print(f"{result}\n\nWrote {out / 'meters.csv'} and {out / 'report.html'}")
+        if result.verdict == "accepted":
+            folder = shlex.quote(str(out))
+            print(f"Next: locum hosting {folder}, or locum what-if {folder} --generation METER=5kW")
+        return
     print(summary(result))
     print(f"\nWrote {out / 'coefficients.csv'} and {out / 'report.html'}")
     if result.estimate.wiring is not None:
@@ -76,21 +86,72 @@ def what_if(
     load: Powers = None,
     generation: Powers = None,
     scale: Annotated[float, Option(metavar="F", help="Times the mean loads, both before and after.")] = 1.0,
+    profile: Profile = None,
+    out: Table = None,
 ) -> None:
     """Add loads or generators to a recovered feeder, and show how its voltages and flows change."""
     if not (load or generation):
         raise LocumError("Give a change, such as --load 44=0.5 or --generation 44=2, in MW.")
-    print(locum.identify.load(feeder).what_if(_powers(load), _powers(generation), scale))
+    result = locum.identify.load(feeder)
+    if isinstance(result, locum.identify.MeteredFeeder):
+        _check_new(out)
+        study = result.what_if(_powers(load), _powers(generation), scale, profile=profile)
+        _show(study, study.meters, out)
+    elif profile or out:
+        raise LocumError("--profile and --out are for a feeder from smart meters. Leave them out.")
+    else:
+        print(result.what_if(_powers(load), _powers(generation), scale))
+
+
+def hosting(
+    feeder: Annotated[Path, Argument(help="A folder that `locum identify` wrote from smart meters.")],
+    load: Annotated[bool, Option("--load", help="Add load, and not generation.")] = False,
+    limit: Annotated[float, Option(metavar="PERCENT", help="From the nominal voltage.")] = 10,
+    nominal_v: Annotated[
+        float | None, Option(metavar="V", help="Phase to neutral; by default, a standard one.")
+    ] = None,
+    profile: Profile = None,
+    out: Table = None,
+) -> None:
+    """Find how many kW each customer can add before a voltage reaches its limit."""
+    result = locum.identify.load(feeder)
+    if not isinstance(result, locum.identify.MeteredFeeder):
+        raise LocumError(f"{feeder} was not recovered from smart meters, so it holds no recorded hours. Use what-if.")
+    _check_new(out)
+    study = result.hosting_capacity(load=load, limit_percent=limit, nominal_v=nominal_v, profile=profile)
+    _show(study, study.customers, out)
+
+
+def _check_new(out: Path | None) -> None:
+    if out is not None and out.exists():
+        raise LocumError(f"{out} exists. Nothing was written. Give a new name for the table.")
+
+
+def _show(study: object, table: Any, out: Path | None) -> None:
+    from locum._support.folders import replacing
+    from locum._support.tables import write_csv
+
+    print(study)
+    if out is None:
+        print(f"\nFor all {len(table):,} rows, give --out FILE.csv")
+        return
+    with replacing(out) as unfinished:
+        write_csv(unfinished, table)
+    print(f"\nWrote {out}")
 
 
 def _powers(assignments: list[str] | None) -> dict[str, complex]:
     powers: dict[str, complex] = {}
     for assignment in assignments or ():
         bus, _, power = assignment.rpartition("=")
+        power = power.replace(" ", "").lower()
         try:
-            powers[bus] = powers.get(bus, 0) + complex(power.replace(" ", "").lower().removesuffix("mw"))
+            mw = complex(power.removesuffix("kw")) / 1e3 if power.endswith("kw") else complex(power.removesuffix("mw"))
+            powers[bus] = powers.get(bus, 0) + mw
         except ValueError:
-            raise LocumError(f"Cannot read {assignment!r}. Write it in MW, like 44=0.5 or 44=0.5+0.1j.") from None
+            raise LocumError(
+                f"Cannot read {assignment!r}. Write it in MW, like 44=0.5 or 44=0.5+0.1j, or like 44=5kW."
+            ) from None
     return powers
 
 
@@ -121,4 +182,9 @@ def identify_study(
     print(f"\nWrote {out / 'results.csv'}, {out / 'report.html'} and {out / 'report.tex'}")
 
 
-COMMANDS: dict[str, Callable[..., None]] = {"identify": identify, "what-if": what_if, "identify-study": identify_study}
+COMMANDS: dict[str, Callable[..., None]] = {
+    "identify": identify,
+    "what-if": what_if,
+    "hosting": hosting,
+    "identify-study": identify_study,
+}

@@ -1,4 +1,7 @@
 from .example import example_feeder as example_feeder
+from .meters.answers import HostingCapacity as HostingCapacity
+from .meters.answers import VoltageStudy as VoltageStudy
+from .meters.result import MeteredFeeder as MeteredFeeder
 from .methods import METHODS as METHODS
 from .paper.replication.run import run_study as run_study
 from .result import Identification as Identification

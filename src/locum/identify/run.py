@@ -13,8 +13,10 @@ from locum.identify.choice import Outcome, fit_grid, fit_law
 from locum.identify.laws.bases import LINEAR, Library
 from locum.identify.laws.knowledge import Edge, Knowledge
 from locum.identify.laws.regression import Regression
-from locum.identify.measurements import Conventions, Measurements, read_measurements
+from locum.identify.measurements import Conventions, Measurements, Readings, read_records
 from locum.identify.measurements.columns import read_column_map
+from locum.identify.meters.result import MeteredFeeder
+from locum.identify.meters.run import identify_meters
 from locum.identify.methods import DEFAULTS, METHODS, PAPER_LEARNER
 from locum.identify.result import Identification
 from locum.identify.storage import check_folder
@@ -41,7 +43,7 @@ def identify(
     consumption_positive: bool = False,
     sheet: str | None = None,
     seed: int = 0,
-) -> Identification:
+) -> Identification | MeteredFeeder:
     """Recover the law y = A·φ(x) of a partly metered network, and say which coefficients can be trusted.
 
     Args:
@@ -51,7 +53,8 @@ def identify(
         out: A folder to save the result in.
         method: One of `METHODS`. With `auto`, the data choose.
         symmetric: A is symmetric. Unless stated, only a grid's matrix is taken to be.
-        substation: A feeder's source. By default, the bus with the largest current.
+        substation: A feeder's source. By default, the bus with the largest current. For smart meters, the meter on
+            the busbar, if there is one.
         bases: Such as `["x", "x^3", "sin(x_1 - x_2)"]`.
         known, forbidden: Pairs of nodes that are, or are not, linked.
         signs: Of single coefficients, as `{(from_node, to_node): -1}`.
@@ -62,7 +65,8 @@ def identify(
         seed: For the neural methods.
 
     Returns:
-        The equations, each coefficient's error and label and, for a feeder, its lines and `what_if`.
+        The equations, each coefficient's error and label and, for a feeder, its lines and `what_if`. From smart
+        meters, which have no angles, a `MeteredFeeder`.
     """
     method = method.strip().lower().replace("_", "-").replace(" ", "-")
     if method not in METHODS:
@@ -72,7 +76,25 @@ def identify(
     mapped = read_column_map(columns) if isinstance(columns, str | PathLike) else columns
     mapped = {str(header): channel for header, channel in (mapped or {}).items()}
     conventions = Conventions(mapped, dict(units or {}), base_kv, base_mva, consumption_positive, sheet)
-    data = read_measurements(measurements, y, conventions)
+    data = read_records(measurements, y, conventions)
+    if isinstance(data, Readings):
+        stated = {
+            "method": method != "auto",
+            "symmetric": symmetric is False,
+            "bases": bases,
+            "snr": snr_db is not None,
+        }
+        stated |= {"edges": known or forbidden or signs, "link-sign": link_sign}
+        if unused := [f"--{name}" for name, is_stated in stated.items() if is_stated]:
+            raise LocumError(
+                f"Smart meters have a method of their own, which takes no {listed(unused)}. Leave that out."
+            )
+        feeder = identify_meters(data, substation, are_totals=base_kv is not None)
+        for note in feeder.notes:
+            warnings.warn(note, LocumWarning, stacklevel=2)
+        if out is not None:
+            feeder.save(out)
+        return feeder
     for note in data.notes:
         warnings.warn(note, LocumWarning, stacklevel=2)
     if isinstance(bases, str):

@@ -59,7 +59,9 @@ def misfit(moments: Moments, fit: Fit, channels: Channels, noise: Noise) -> ndar
     explained, expected, variance, size = np.zeros((4, len(sensitivity)))
     for band in moments.bands[len(moments.bands) > 1 :]:  # the slowest band is too far from white
         rows = band.rows.stop - band.rows.start
-        left = moments.residual[band.rows] - moments.currents[band.rows] @ (sensitivity - moments.start).T.astype(np.float32)
+        left = moments.residual[band.rows] - moments.currents[band.rows] @ (sensitivity - moments.start).T.astype(
+            np.float32
+        )
         left -= busbar.shared(left)
         cross = (left.T @ moments.currents[band.rows]).astype(float)
         ridge = 1e-4 * np.diag(band.gram) + 1e-9 * np.diag(band.gram).mean()
@@ -80,7 +82,9 @@ def power_scales(moments: Moments, fit: Fit, channels: Channels) -> tuple[ndarra
     count = len(channels.phase)
     sensitivity = fit.sensitivity(channels)
     effect = side_by_side(fit.lines.matrix(channels))[:, :count] * (channels.customer[:, None] != channels.customer)
-    precision = sum(((band.weights @ effect) * effect).sum(axis=0) * np.diag(band.gram)[:count] for band in moments.bands)
+    precision = sum(
+        ((band.weights @ effect) * effect).sum(axis=0) * np.diag(band.gram)[:count] for band in moments.bands
+    )
     precision = precision + 1e-6
     pull = (moments.gradient(sensitivity)[:, :count] * effect).sum(axis=0)
     return 1 + fit.gains[:count] + pull / precision, 1 / np.sqrt(precision)
@@ -92,6 +96,6 @@ def check_units(path_ohms: ndarray, level: float) -> None:
     if not least < usual < most:
         raise LocumError(
             f"These readings give the median customer a path of {usual:.2g} ohm, where a feeder of {level:.4g} V has "
-            f"{least:g} to {most:g}. So the powers are probably 1,000 times too {'large' if usual < least else 'small'}. "
-            "Check their unit, and state it, such as --units p=kW,q=kvar."
+            f"{least:g} to {most:g}. So the powers are probably 1,000 times too "
+            f"{'large' if usual < least else 'small'}. Check their unit, and state it, such as --units p=kW,q=kvar."
         )

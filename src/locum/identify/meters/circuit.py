@@ -41,7 +41,7 @@ class Channels:
         return lines[:, self.customer] & ~self.is_head
 
     def coupling(self, own: complex, mutual: complex) -> ndarray:
-        """(wire, channel): the drop along one line on each wire, for an amp of each channel in step with its voltage."""
+        """(wire, channel): one line's drop on each wire, for an amp of each channel in step with its voltage."""
         turn = np.exp(2j * np.pi / 3 * (np.arange(self.wires)[:, None] - self.phase))
         return np.where(self.on_wires, own, mutual * turn)
 

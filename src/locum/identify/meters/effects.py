@@ -35,7 +35,7 @@ class Effects(NamedTuple):
 
 
 def regress(outputs: ndarray, inputs: ndarray) -> tuple[ndarray, ndarray, ndarray]:
-    """(output, input) slopes, the inverse Gram matrix, and the residuals' covariance. A slight ridge allows any inputs."""
+    """(output, input) slopes, the inverse Gram matrix, and the residuals' covariance; with a slight ridge."""
     gram = (inputs.T @ inputs).astype(float)
     ridge = (1e-4 + 0.01 * (len(gram) / len(inputs)) ** 2) * np.diag(gram) + 1e-6 * np.diag(gram).mean() + 1e-20
     inverse = np.linalg.inv(gram + np.diag(ridge))
@@ -73,7 +73,9 @@ def settle_signs(series: Series, effects: Effects) -> bool:
         names = np.array(series.names)[reversed_[1] & ~series.unsigned[1]]
         series.notes.append(f"The reactive power of {listed(names)} has the wrong sign, and was reversed.")
     if reversed_[0].any():
-        series.notes.append(f"The power of {listed(np.array(series.names)[reversed_[0]])} has the wrong sign, and was reversed.")
+        series.notes.append(
+            f"The power of {listed(np.array(series.names)[reversed_[0]])} has the wrong sign, and was reversed."
+        )
         reversed_[1] |= reversed_[0] & (effects.own[1] < SURE) & ~series.unsigned[1]
     series.power.real[:, reversed_[0]] *= -1
     series.power.imag[:, reversed_[1]] *= -1

@@ -113,14 +113,18 @@ class Estimation:
     def has_slow_noise(self) -> bool:
         """Whether the patterns that meters share persist in time, as unmetered loads do."""
         wires = np.isinf(self.noise.sizes).sum()
-        strength = self.residual @ (self.noise.patterns[:, wires:] / np.sqrt(self.noise.variance)[:, None]).astype(np.float32)
+        strength = self.residual @ (self.noise.patterns[:, wires:] / np.sqrt(self.noise.variance)[:, None]).astype(
+            np.float32
+        )
         persistence = (strength[1:] * strength[:-1]).sum(axis=0) / (strength**2).sum(axis=0).clip(1e-20)
         return bool((persistence > SLOW).any())
 
     def _controls(self) -> ndarray:
         """Series that unmetered loads may share with metered ones: the time of day, the sun and the weather."""
         series, rest = self.series, self.unmetered_amps()
-        self.has_unmetered = rest is not None or (self.supply is None and self.fit is not None and self.has_slow_noise())
+        self.has_unmetered = rest is not None or (
+            self.supply is None and self.fit is not None and self.has_slow_noise()
+        )
         if not self.has_unmetered:
             return np.zeros((len(series.times), 0))
         angle = np.outer(np.arange(len(series.times)) * 2 * np.pi / series.day, np.arange(1, HARMONICS + 1))

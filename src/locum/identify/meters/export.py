@@ -88,14 +88,16 @@ def opendss_script(feeder: MeteredFeeder) -> str:
     kv = np.sqrt(3) * circuit.level / 1e3
     script = [
         "! A feeder that locum recovered from smart meters, with its mean loads. Impedances are in ohms.",
-        f"! Nodes 1, 2 and 3 are the phases {', '.join(feeder.letters or 'abc')}. The neutral is reduced into the lines.",
+        f"! Nodes 1, 2 and 3 are the phases {', '.join(feeder.letters or 'abc')}. Lines include the neutral.",
         "Clear",
         f"New Circuit.feeder bus1={buses[-1]} basekv={kv:.8g} pu={source / circuit.level:.8g} z1=[0 1e-7] z0=[0 1e-7]",
     ]
     for end, (start, z1, z0) in enumerate(zip(circuit.starts, circuit.z1, circuit.z0, strict=True)):
         ohms = f"r1={z1.real:.6g} x1={z1.imag:.6g} r0={z0.real:.6g} x0={z0.imag:.6g} c1=0 c0=0"
         script.append(f"New Line.to_{buses[end]} bus1={buses[start]} bus2={buses[end]} phases=3 length=1 {ohms}")
-    for name, node, wires, kva in zip(_plain(feeder.meters["meter"]), circuit.nodes, circuit.wires, power / 1e3, strict=True):
+    for name, node, wires, kva in zip(
+        _plain(feeder.meters["meter"]), circuit.nodes, circuit.wires, power / 1e3, strict=True
+    ):
         place = f"bus1={buses[node]}.{wires.argmax() + 1} phases=1 kv={kv / np.sqrt(3):.8g}"
         if wires.all():
             place, kva = f"bus1={buses[node]} phases=3 kv={kv:.8g}", 3 * kva

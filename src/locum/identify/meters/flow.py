@@ -36,7 +36,9 @@ class Flow:
         for rows in (slice(start, start + step) for start in range(0, len(power), step)):
             drawn = power[rows, :, None] * circuit.wires
             update = {
-                "asym_load": table("update", "asym_load", drawn.shape[:2], p_specified=drawn.real, q_specified=drawn.imag),
+                "asym_load": table(
+                    "update", "asym_load", drawn.shape[:2], p_specified=drawn.real, q_specified=drawn.imag
+                ),
                 "source": table("update", "source", (len(drawn), 1), u_ref=source[rows, None] / circuit.level),
             }
             found = self.model.calculate_power_flow(
@@ -81,5 +83,7 @@ class Flow:
             return exports / exports.max()
         values = pd.to_numeric(np.ravel(given), errors="coerce").astype(float)
         if values.shape != times.shape or not (np.isfinite(values).all() and values.min() >= 0 and values.any()):
-            raise LocumError(f"A profile needs a share of 0 or more for each of the {len(times):,} times in `history.times`.")
+            raise LocumError(
+                f"A profile needs a share of 0 or more for each of the {len(times):,} times in `history.times`."
+            )
         return values

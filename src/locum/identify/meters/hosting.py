@@ -1,6 +1,5 @@
 """How much each customer can add before a voltage reaches its limit."""
 
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -8,45 +7,14 @@ import pandas as pd
 from numpy import ndarray
 
 from locum.errors import LocumError
+from locum.identify.meters.answers import HostingCapacity
 from locum.identify.meters.flow import Flow
 from locum.identify.meters.result import MeteredFeeder, is_close, labels, stamp
 from locum.identify.meters.uncertainty import Z95
-from locum.identify.meters.what_if import MOST_SHOWN, Study
 
 LINE_KV = (0.208, 0.4, 0.48, 0.69, 3.3, 4.16, 6, 6.6, 10, 11, 12.47, 13.2, 13.8, 15, 20, 22, 24.9, 30, 33, 34.5)
 USUAL_RAISE = 1.02  # a busbar is held a little above its nominal voltage
 CRITICAL_TIMES, EXTREME_TIMES, MOST_STEPS, TOLERANCE = 6, 8, 16, 2e-3
-
-
-@dataclass(frozen=True, repr=False)
-class HostingCapacity(Study):
-    """The kW that each customer alone can add. Only voltages limit it: the ratings of lines are not known.
-
-    Attributes:
-        customers: For each meter, `capacity_kw`, its 95% interval `low_kw` to `high_kw`, its label, and the channel
-            and the time at which the limit is reached.
-        limit_v: From phase to neutral.
-        is_load: Whether load is added, and not generation.
-    """
-
-    customers: pd.DataFrame
-    limit_v: float
-    is_load: bool
-
-    @property
-    def headline(self) -> str:
-        """The least and the median capacity, in a sentence."""
-        kw, what = self.customers["capacity_kw"], "load" if self.is_load else "generation"
-        if not kw.any():
-            first = self.customers.iloc[0]
-            return f"No {what} can be added: {first['limited_at']} passed {self.limit_v:.5g} V at {first['time']} already."
-        return (
-            f"Before a voltage reaches {self.limit_v:.5g} V, the median customer alone can add {kw.median():,.1f} kW of "
-            f"{what}, and the weakest {kw.min():,.1f} kW. The ratings of lines and of the transformer may allow less."
-        )
-
-    def _shown(self) -> pd.DataFrame:
-        return self.customers.nsmallest(MOST_SHOWN, "capacity_kw")
 
 
 def hosting_capacity(
@@ -57,7 +25,9 @@ def hosting_capacity(
     limit = _nominal(flow.circuit.level, nominal_v) * (1 + sign * _checked(limit_percent) / 100)
     room = sign * (limit - flow.recorded)
     shares = flow.shares(feeder.channels.of_customers[:, : flow.count])
-    matrix = (feeder.tree.matrix(feeder.channels) + feeder.channels.coupling(*feeder.upstream)[feeder.channels.phase]).real
+    matrix = (
+        feeder.tree.matrix(feeder.channels) + feeder.channels.coupling(*feeder.upstream)[feeder.channels.phase]
+    ).real
     slopes = shares @ matrix[: flow.count, : flow.count].T / limit  # (customer, channel): volts for each watt
     rows, watts = _critical_times(room, shape, slopes)
 
@@ -93,7 +63,9 @@ def hosting_capacity(
     is_sound = flow.is_sound[limited] & ((shares > 0) <= flow.is_sound).all(axis=1)
     table = {"meter": feeder.customers, "capacity_kw": capacity / 1e3, "low_kw": low / 1e3, "high_kw": high / 1e3}
     table |= {"trust": labels(is_sound & is_sure), "limited_at": feeder.details.names[limited]}
-    return HostingCapacity(pd.DataFrame(table | {"time": [stamp(time) for time in feeder.history.times[times]]}), limit, is_load)
+    return HostingCapacity(
+        pd.DataFrame(table | {"time": [stamp(time) for time in feeder.history.times[times]]}), limit, is_load
+    )
 
 
 def _checked(limit_percent: float) -> float:
@@ -106,7 +78,10 @@ def _nominal(level: float, given: float | None) -> float:
     standard = np.array([230.0 if kv == 0.4 else 1e3 * kv / np.sqrt(3) for kv in LINE_KV])
     nominal = standard[abs(np.log(USUAL_RAISE * standard / level)).argmin()] if given is None else given
     if not abs(nominal / level - 1) < (0.07 if given is None else 0.2):
-        raise LocumError(f"The meters read about {level:.5g} V from phase to neutral. Give the nominal voltage in those terms, with --nominal-v.")
+        raise LocumError(
+            f"The meters read about {level:.5g} V from phase to neutral. "
+            "Give the nominal voltage in those terms, with --nominal-v."
+        )
     return float(nominal)
 
 
@@ -119,7 +94,7 @@ def _critical_times(room: ndarray, shape: ndarray, slopes: ndarray) -> tuple[nda
 
 
 def _solved(watts: ndarray, used: Any) -> tuple[ndarray, ndarray]:
-    """Where the share of the room that is `used(watts, customers)` reaches 1, and whether it does before the flow fails."""
+    """Where the share of the room that is `used(watts, customers)` reaches 1, and whether it does at all."""
     low, high, is_found = np.zeros(len(watts)), np.full(len(watts), np.inf), np.zeros(len(watts), bool)
     last_watts, last_share = np.zeros((2, len(watts)))
     for _ in range(MOST_STEPS):

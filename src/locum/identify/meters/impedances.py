@@ -52,7 +52,7 @@ class Fit:
 
 
 class Design:
-    """The unknowns, as directions in which S can change: the parts of the lines that a meter can see, then the gains."""
+    """The unknowns, as directions in which S can change: the lines' parts that a meter can see, then the gains."""
 
     def __init__(self, feeds: ndarray, channels: Channels, sensitivity: ndarray) -> None:
         fed = channels.fed_by(feeds)
@@ -79,7 +79,9 @@ class Design:
     def normal(self, moments: Moments) -> ndarray:
         normal, gains = np.zeros((self.size, self.size)), slice(len(self.line), None)
         weighted = [band.weights @ self.sensitivity for band in moments.bands]
-        for (first, seeing, drawing), (second, also_seeing, also_drawing) in combinations_with_replacement(self.wires, 2):
+        for (first, seeing, drawing), (second, also_seeing, also_drawing) in combinations_with_replacement(
+            self.wires, 2
+        ):
             block = np.zeros((len(second), len(first)))
             for band, by_gain in zip(moments.bands, weighted, strict=True):
                 drawn = drawing @ band.gram
@@ -96,7 +98,13 @@ class Design:
 
 
 def fit_lines(
-    moments: Moments, channels: Channels, feeds: ndarray, resistance: ndarray, prior: Prior, rounds: int, blocks: int = 0
+    moments: Moments,
+    channels: Channels,
+    feeds: ndarray,
+    resistance: ndarray,
+    prior: Prior,
+    rounds: int,
+    blocks: int = 0,
 ) -> Fit:
     """`resistance` is a first guess. With `blocks`, the errors are found too.
 
@@ -140,7 +148,9 @@ def fit_lines(
         return fit
     rng = np.random.default_rng(0)
     of_r = np.linalg.cholesky(covariance) @ rng.standard_normal((count, DRAWS))
-    draws = scaled @ np.vstack([of_r, np.linalg.cholesky(rest) @ rng.standard_normal((len(rest), DRAWS)) - follow @ of_r])
+    draws = scaled @ np.vstack(
+        [of_r, np.linalg.cholesky(rest) @ rng.standard_normal((len(rest), DRAWS)) - follow @ of_r]
+    )
     pulls = np.array([design.project(part) for part in moments.gradients_in_time(fit.sensitivity(channels), blocks)])
     pulls = scaled.T @ (pulls - pulls.mean(axis=0)).T
     of_r = covariance @ (pulls[:count] - follow.T @ pulls[count:])
@@ -157,7 +167,9 @@ def _scaled_unknowns(
     """
     count, rows = len(size), np.arange(len(size), len(design.line))
     line, ratio = design.line[rows], design.part[rows] - 1
-    diagonal = np.r_[np.ones(count), size[line] * prior.spread[ratio], np.full(design.size - len(design.line), prior.gain)]
+    diagonal = np.r_[
+        np.ones(count), size[line] * prior.spread[ratio], np.full(design.size - len(design.line), prior.gain)
+    ]
     everything = np.arange(design.size)
     entries = [
         (diagonal, everything, everything),

@@ -41,7 +41,9 @@ def find_phases(series: Series, effects: Effects, supply: ndarray | None) -> Pha
     by_supply = _supply_evidence(series, supply)
     strength = effects.of_power[0] / np.diag(effects.inverse_gram[0]) * np.isfinite(series.volts).any(axis=0)[:, None]
     strength *= np.sqrt(np.diag(effects.inverse_gram[0])) / np.sqrt(np.median(np.diag(effects.noise)) + 1e-20)
-    likeness = (strength + strength.T) * (1 - np.eye(len(strength)))  # a load lowers its own phase, and lifts the others
+    likeness = (strength + strength.T) * (
+        1 - np.eye(len(strength))
+    )  # a load lowers its own phase, and lifts the others
     meters = [np.flatnonzero(series.customer == customer) for customer in np.unique(series.customer)]
     phase = max(
         (_settled(start, likeness, meters) for start in _clusters(effects.local)),
@@ -146,9 +148,15 @@ def _order(effects: Effects, phase: ndarray) -> float:
 
 
 def voltage_evidence(
-    volts: ndarray, busbar: ndarray, currents: ndarray, drops: ndarray, variance: ndarray, lines: Lines, channels: Channels
+    volts: ndarray,
+    busbar: ndarray,
+    currents: ndarray,
+    drops: ndarray,
+    variance: ndarray,
+    lines: Lines,
+    channels: Channels,
 ) -> ndarray:
-    """(channel, wire): a χ² for each phase, from the best match of its voltage with the model's anywhere on that phase."""
+    """(channel, wire): a χ² for each phase, from the best match of its voltage with the model's anywhere on it."""
     rows = slice(-ROWS_CHECKED, None)
     read = np.isfinite(volts[rows])
     common = busbar[rows].mean(axis=1, keepdims=True)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from pkgutil import resolve_name
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -14,13 +14,10 @@ from numpy import ndarray
 from locum._support.folders import PathLike
 from locum.errors import LocumError
 from locum.identify.laws.estimate import CONDITIONAL, LINE_TOLERANCE, TRUST, UNRELIABLE, Finding
+from locum.identify.meters.answers import HostingCapacity, VoltageStudy
 from locum.identify.meters.checks import HeldOut
 from locum.identify.meters.circuit import Channels, Lines, parents
 from locum.identify.meters.uncertainty import Uncertainty
-
-if TYPE_CHECKING:
-    from locum.identify.meters.hosting import HostingCapacity
-    from locum.identify.meters.what_if import VoltageStudy
 
 METHOD = "smart-meters"
 MARGIN = 2.5  # standard errors that must lie within the tolerance, for a value to be trusted
@@ -138,7 +135,11 @@ class MeteredFeeder:
         is_sound = self.details.is_sound & self.details.phase_is_sure & self.has_known_scale
         is_sound = (self.channels.fed_by(tree.feeds) <= is_sound).all(axis=1)
         table = {"from_bus": names[parents(tree.feeds)], "to_bus": names[:-1], "customers": tree.feeds.sum(axis=1)}
-        table |= {"r_ohm": tree.own.real, "r_error_ohm": error, "trust": labels(is_sound & is_close(tree.own.real, 2 * error))}
+        table |= {
+            "r_ohm": tree.own.real,
+            "r_error_ohm": error,
+            "trust": labels(is_sound & is_close(tree.own.real, 2 * error)),
+        }
         table["x_ohm"] = tree.own.imag
         if self.channels.wires == 3:
             table |= {"mutual_r_ohm": tree.mutual.real, "mutual_x_ohm": tree.mutual.imag}
@@ -151,7 +152,7 @@ class MeteredFeeder:
         scale: float = 1.0,
         *,
         profile: Any = None,
-    ) -> "VoltageStudy":
+    ) -> VoltageStudy:
         """The voltage at every customer, over all recorded hours, with new loads and generators.
 
         Args:
@@ -165,7 +166,7 @@ class MeteredFeeder:
 
     def hosting_capacity(
         self, *, load: bool = False, limit_percent: float = 10, nominal_v: float | None = None, profile: Any = None
-    ) -> "HostingCapacity":
+    ) -> HostingCapacity:
         """The kW that each customer alone can add before any customer's voltage reaches a limit, at any recorded time.
 
         Args:
@@ -189,7 +190,9 @@ class MeteredFeeder:
 
     def _study(self, name: str) -> Any:
         if self.objection is not None:
-            raise LocumError(f"This model was rejected, so it gives no answers: {self.objection}. {self.findings[0].remedy}")
+            raise LocumError(
+                f"This model was rejected, so it gives no answers: {self.objection}. {self.findings[0].remedy}"
+            )
         return resolve_name(f"locum.identify.meters.{name}")
 
     def save(self, folder: PathLike) -> Path:

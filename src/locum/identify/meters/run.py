@@ -67,7 +67,9 @@ def identify_meters(readings: Readings, substation: object = None, are_totals: b
         paths = (fit.lines.own @ fit.lines.feeds) + (0 if state.sees_busbar else complex(*upstream.parts[:2]))
         checks.check_units(paths, state.level)
     else:
-        remedy = "Check that the meters share one transformer, that the lines form no loop, and the clocks; or wait for more readings."
+        remedy = (
+            "Check the clocks, that the meters share one transformer, and that no loop is closed; or wait for data."
+        )
         findings.append(Finding("The whole feeder", objection, remedy))
 
     is_sound = np.full(len(customers), objection is None)
@@ -91,7 +93,9 @@ def identify_meters(readings: Readings, substation: object = None, are_totals: b
             is_sound &= ~is_doubtful
     phase_is_sure = (margin(state.check_phases(), channels.phase) > DECISIVE) & state.phases.are_distinct
     phase_is_sure &= (objection is None) & ~_strays(state, misfit)
-    has_known_scale = channels.wires == 3 or series.is_total.any() or (series.terminal >= 0).any() or state.level > LOW_VOLTAGE
+    has_known_scale = (
+        channels.wires == 3 or series.is_total.any() or (series.terminal >= 0).any() or state.level > LOW_VOLTAGE
+    )
     findings += _general_findings(state, has_known_scale)
     _note_corrections(series, state, *whole_intervals)
 
@@ -230,7 +234,8 @@ def _general_findings(state: Estimation, has_known_scale: bool) -> list[Finding]
         why = "the three groups of meters may be phases, or branches of a balanced feeder"
         findings.append(Finding("The phases", why, "Add a three-phase meter at the head, or a longer record."))
     if (lacks_vars := ~series.has_vars & ~series.is_head).any():
-        why = f"there is no reactive power for {listed(np.array(series.names)[lacks_vars])}, so some reactance passes for resistance"
+        names = listed(np.array(series.names)[lacks_vars])
+        why = f"there is no reactive power for {names}, so some reactance passes for resistance"
         findings.append(Finding("The reactances", why, "Export the reactive power, or the power factor."))
     return findings
 
@@ -244,7 +249,9 @@ def _note_corrections(series: Series, state: Estimation, early: ndarray, late: i
             f"{series.names[worst]}, which is {abs(seconds[worst]):.0f} s {'slow' if seconds[worst] > 0 else 'fast'}."
         )
     if abs(lag := (late + state.late) * series.interval) > 0.03 * series.interval:
-        series.notes.append(f"The powers {'trail' if lag > 0 else 'lead'} the voltages by {abs(lag):.0f} s, which was corrected.")
+        series.notes.append(
+            f"The powers {'trail' if lag > 0 else 'lead'} the voltages by {abs(lag):.0f} s, which was corrected."
+        )
     if state.has_unmetered:
         series.notes.append("Some load or generation is not metered. The errors allow for it.")
     if (series.unsigned & ~series.is_head).any():

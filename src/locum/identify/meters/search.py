@@ -147,7 +147,7 @@ class Search:
         return tree
 
     def _graft_gains(self, tree: Tree) -> ndarray:
-        """(branch, host): the χ² gained by joining a branch at the far end of a line, while other lines stay as they are.
+        """(branch, host): the χ² gained by joining a branch at the far end of a line, while the other lines stay.
 
         The shared resistances change by s dᵀ + d sᵀ + t s sᵀ, where s marks the branch's customers, d is what the new
         joint shares with each customer less what the old one did, and t is free to give the branch's line a new length.

@@ -65,7 +65,9 @@ def series_of(readings: Readings, substation: object) -> Series:
         else:
             for k in channels:
                 label = readings.terminals[k]
-                columns.append((f"{name}_{label}" if label else name, name, "abc".index(label) if label else -1, [k], True))
+                columns.append(
+                    (f"{name}_{label}" if label else name, name, "abc".index(label) if label else -1, [k], True)
+                )
 
     shape = len(readings.times), len(columns)
     volts, power = np.full(shape, np.nan, np.float32), np.empty(shape, np.complex64)
@@ -164,7 +166,9 @@ def fill_powers(series: Series) -> ndarray:
     excess = np.where(lost | series.is_head, 0, power.real - usual.real)
     spread = excess.std(axis=0) + 1e-9
     excess /= spread
-    precision = np.linalg.inv(excess.T @ excess / len(excess) + (0.02 + 10 / len(excess) * len(spread)) * np.eye(len(spread)))
+    precision = np.linalg.inv(
+        excess.T @ excess / len(excess) + (0.02 + 10 / len(excess) * len(spread)) * np.eye(len(spread))
+    )
     expected = excess - excess @ (precision / np.diag(precision)).astype(np.float32)
     usual.real += expected * spread
     power[lost] = usual[lost]

@@ -52,7 +52,7 @@ def non_negative(normal: ndarray, target: ndarray, groups: ndarray, long_line: f
 
 
 def _parts(mean: ndarray, variance: ndarray, scales: ndarray) -> tuple[ndarray, ndarray, ndarray]:
-    """For N(mean, variance) times each part of the prior, zero first: the log-evidence, the mean and the mean square."""
+    """For N(mean, variance) times each part of the prior, zero first: the log-evidence, mean and mean square."""
     shrink = scales**2 / (scales**2 + variance[:, None])
     deviation = np.sqrt(shrink * variance[:, None])
     z = shrink * mean[:, None] / deviation

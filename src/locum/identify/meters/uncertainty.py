@@ -23,7 +23,9 @@ class Uncertainty:
     by_block: ndarray  # (block, part, line): how far each stretch of time pulls the estimate
     bias: ndarray  # (channel,): as a share of the drop along the lines
     upstream_bias: float
-    unknown_vars: ndarray  # (channel,): further bias, as a share of the whole drop, where reactive power was not measured
+    unknown_vars: (
+        ndarray  # (channel,): further bias, as a share of the whole drop, where reactive power was not measured
+    )
 
     def of_drops(
         self, channels: Channels, seen_by: ndarray, amps: ndarray, upstream: bool = True

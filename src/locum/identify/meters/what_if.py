@@ -1,68 +1,17 @@
 """The voltage at every customer under new loads and generators, over all recorded hours."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from numpy import ndarray
 
-from locum._support.display import html_table
 from locum.errors import LocumError, unknown
+from locum.identify.meters.answers import VoltageStudy
 from locum.identify.meters.flow import Flow
 from locum.identify.meters.result import MeteredFeeder, is_close, labels, stamp
 from locum.identify.meters.uncertainty import Z95
-
-MOST_SHOWN = 12
-
-
-class Study:
-    """Prints, and shows in a notebook, as a sentence and its most telling rows."""
-
-    @property
-    def headline(self) -> str:
-        raise NotImplementedError
-
-    def _shown(self) -> pd.DataFrame:
-        raise NotImplementedError
-
-    def __repr__(self) -> str:
-        return f"{self.headline}\n\n{self._shown().to_string(index=False, float_format='{:.5g}'.format)}"
-
-    def _repr_html_(self) -> str:
-        shown = self._shown().round(3)
-        return html_table(self.headline, list(shown), shown.itertuples(index=False))
-
-
-@dataclass(frozen=True, repr=False)
-class VoltageStudy(Study):
-    """Voltages from phase to neutral, before and after a change.
-
-    Attributes:
-        meters: For each channel: `change_v`, the mean change while the new power is at its full size, with its 95%
-            interval and label; the highest and lowest voltage before and after; and the error of those, `level_error_v`.
-        before, after: The voltage at each recorded time, with a column for each channel.
-    """
-
-    meters: pd.DataFrame
-    before: pd.DataFrame
-    after: pd.DataFrame
-
-    @property
-    def headline(self) -> str:
-        """The largest change, and the range of all voltages, in two sentences."""
-        most = self._shown().iloc[0]
-        return (
-            f"The voltage changes most at {most['meter']}: by {most['change_v']:+.3g} V (95% interval "
-            f"{most['change_low_v']:+.3g} to {most['change_high_v']:+.3g}, {most['trust']}). Over all customers and "
-            f"times, it then lies between {self.meters['lowest_after_v'].min():.5g} and "
-            f"{self.meters['highest_after_v'].max():.5g} V."
-        )
-
-    def _shown(self) -> pd.DataFrame:
-        rows = self.meters["change_v"].abs().nlargest(MOST_SHOWN).index
-        return self.meters.loc[rows].drop(columns=["highest_before_v", "lowest_before_v", "change_percent"])
 
 
 def what_if(
@@ -93,7 +42,12 @@ def what_if(
     scaled = flow.error(everyone, np.tile((scale - 1) * abs(flow.power).mean(axis=0) / usual, (flow.count, 1)))
     is_sound = flow.is_sound & flow.is_sound[added != 0].all()
     names, times = feeder.details.names[: flow.count], pd.Index(feeder.history.times, name="time")
-    table = {"meter": names, "change_v": change, "change_low_v": change - Z95 * error, "change_high_v": change + Z95 * error}
+    table = {
+        "meter": names,
+        "change_v": change,
+        "change_low_v": change - Z95 * error,
+        "change_high_v": change + Z95 * error,
+    }
     table |= {"trust": labels(is_sound & is_close(change, error)), "change_percent": 100 * change / before.mean(axis=0)}
     for extreme, function in (("highest", np.max), ("lowest", np.min)):
         table |= {f"{extreme}_before_v": function(before, axis=0), f"{extreme}_after_v": function(after, axis=0)}
