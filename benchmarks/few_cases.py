@@ -2,22 +2,27 @@
 
     python benchmarks/few_cases.py [DRAWS]
 
-Each draw is a new dataset of plates, whose field is known in closed form. `pod` is trained and calibrated on it, with
-and without its left-out answers, and then judged on 400 new cases, and on 100 beyond the range of one parameter.
+Each draw is a new dataset of plates, whose field is known in closed form. `pod` is trained on 100 of them, and
+calibrated on 20 or 10, with and without its left-out answers. It is then judged on 400 new cases, and on 100 beyond the
+range of one parameter.
 """
 
 import sys
 import tempfile
+from collections.abc import Iterable
 from pathlib import Path
 
 import numpy as np
 
 import locum
 from locum.geometry import mesh_inputs
-from locum.trust.rowwise import difference
+from locum.models.calibrated import ask, output_shapes
+from locum.models.trained import Trained
+from locum.prediction.judging import Judge
+from locum.trust.rowwise import difference, relative_l2
 from locum.trust.scans import largest_magnitudes
 
-SIZES = (100, 10), (100, 20)  # of train and val
+ACCEPTABLE = 0.05  # in relative L2
 QUAD = 9
 
 
@@ -44,40 +49,45 @@ def cases(count: int, rng: np.random.Generator, centres: tuple[float, float] = (
     }
 
 
-def judged(model: locum.Trained, inputs: dict, truth: dict) -> tuple[np.ndarray, np.ndarray, float]:
-    """Which rows are trusted, which are within all bounds, and the field's median bound over its median error."""
-    answer = locum.predict(model, inputs)
+def judged(model: Trained, inputs: dict, truth: dict, said: tuple) -> tuple[np.ndarray, np.ndarray, float]:
+    """Which rows are trusted, which keep all their bounds, and the field's median bound over its median error."""
+    answer = Judge(model, model.problem).judge(inputs, *said)
     errors = {name: largest_magnitudes(difference(answer[name], truth[name])) for name in truth}
     is_within = np.all([errors[name] <= answer.error_bound[name] for name in truth], axis=0)
+    is_within &= ~answer.trusted | (relative_l2(answer["T"], truth["T"], 0.0) <= ACCEPTABLE)
     return answer.trusted, is_within, np.median(answer.error_bound["T"]) / np.median(errors["T"])
 
 
-def main(draws: int) -> None:
-    print("train  val  left out  trusted (least)  within bound (least)  bound / error  ood safe (least)")
-    for train, val in SIZES:
-        found: dict[bool, list] = {True: [], False: []}
-        for draw in range(draws):
-            rng = np.random.default_rng([train, val, draw])
-            with tempfile.TemporaryDirectory() as folder:
-                data = locum.from_arrays(
-                    Path(folder, "data"), cases(train, rng), val=cases(val, rng), test=cases(1, rng)
-                )
-                with_left_out = locum.train("pod", data)
-                with_left_out.model.left_out = None
-                models = {True: with_left_out, False: locum.calibrate(with_left_out, data)}
-                usual, beyond = cases(400, rng), cases(100, rng, (0.7, 0.8))
-                for has_left_out, model in models.items():
-                    (trusted, within, ratio), (ood_trusted, ood_within, _) = (
-                        judged(model, *usual),
-                        judged(model, *beyond),
-                    )
-                    held = within[trusted].mean() if trusted.any() else np.nan
-                    found[has_left_out].append((trusted.mean(), held, ratio, (~ood_trusted | ood_within).mean()))
-        for has_left_out, figures in found.items():
-            mean, least = np.nanmean(figures, axis=0), np.nanmin(figures, axis=0)
-            trusted, within, _, safe = (f"{one:.1%} ({low:.1%})" for one, low in zip(mean, least, strict=True))
-            print(f"{train:5} {val:4}  {has_left_out!s:8}  {trusted:15}  {within:20}  {mean[2]:13.1f}  {safe}")
+def one_draw(draw: int, folder: Path) -> tuple[dict[tuple[int, bool], Trained], list[tuple]]:
+    """One model under each calibration, by its rows and its use of `left_out`; and its answers for new cases."""
+    rng, settings = np.random.default_rng(draw), {"accuracy.T.acceptable": ACCEPTABLE}
+    data = locum.from_arrays(folder, cases(100, rng), val=cases(20, rng), test=cases(10, rng), settings=settings)
+    trained, models = locum.train("pod", data, calibrate=False), {}
+    for has_left_out in True, False:
+        for split in "val", "test":
+            models[data[split].rows, has_left_out] = locum.calibrate(trained, data, splits=split)
+        trained.model.left_out = None
+    new = cases(400, rng), cases(100, rng, (0.7, 0.8))
+    return models, [(inputs, truth, ask(trained.model, output_shapes(data), inputs)) for inputs, truth in new]
+
+
+def report(draws: Iterable[tuple]) -> None:
+    found: dict[tuple[int, bool], list] = {}
+    for models, (usual, beyond) in draws:
+        for key, model in models.items():
+            (trusted, within, ratio), (ood_trusted, ood_within, _) = judged(model, *usual), judged(model, *beyond)
+            ood_safe = ~ood_trusted | ood_within
+            found.setdefault(key, []).append((trusted.mean(), (trusted & within).mean(), ratio, ood_safe.mean()))
+    print("val  left out  trusted (least)  within bound (least)  bound / error  ood safe (least)")
+    for (val, has_left_out), figures in found.items():
+        trusted, within, ratio, safe = np.transpose(figures)
+        held = f"{within.sum() / trusted.sum():.1%} ({(within[trusted > 0] / trusted[trusted > 0]).min():.1%})"
+        print(
+            f"{val:3}  {has_left_out!s:8}  {trusted.mean():6.1%} ({trusted.min():6.1%})  {held:20}  "
+            f"{np.median(ratio):13.1f}  {safe.mean():.1%} ({safe.min():.1%})"
+        )
 
 
 if __name__ == "__main__":
-    main(int(sys.argv[1]) if len(sys.argv) > 1 else 10)
+    with tempfile.TemporaryDirectory() as scratch:
+        report(one_draw(draw, Path(scratch, str(draw))) for draw in range(int(sys.argv[1]) if sys.argv[1:] else 8))

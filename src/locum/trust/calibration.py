@@ -2,12 +2,13 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 from numpy import ndarray
 
-from locum.trust.conformal import margin, margin_among_trusted, margin_of_few, worst_of_each
+from locum.trust.conformal import AIMED_MISS_RATE, MISS_RATE, margin, margin_among_trusted, margin_of_few, worst_of_each
 from locum.trust.envelope import Envelope
 from locum.trust.familiarity import Familiarity
 from locum.trust.network import Network
@@ -54,6 +55,7 @@ class Calibration:
         if (key := frozenset(tolerances.items())) in self._margins:
             return self._margins[key]
         errors, estimates, sizes, is_new = self.held_out
+        estimates = estimates + self._shifts
         scores = (errors - estimates).max(axis=0)
         room = np.full(len(scores), np.inf)
         for name, size in zip(self.outputs, sizes, strict=True):
@@ -61,12 +63,25 @@ class Calibration:
                 estimate = estimates[self.deciding_bound(name, tolerances[name])]
                 with np.errstate(divide="ignore"):
                     room = np.minimum(room, np.log(tolerances[name].of_rows(size)) - estimate)
-        of_all = (margin_of_few if self.is_few else margin)(worst_of_each(scores, self.cases))
-        usual = margin_among_trusted(scores, room, of_all)
+        of_all = self._margin_of(slice(len(self.outputs)))
+        usual = margin_among_trusted(scores, room, of_all, MISS_RATE if self.is_few else AIMED_MISS_RATE)
         # Such rows may be rare here and common in use, so the margin must hold among them alone.
         new = margin_among_trusted(scores[is_new], room[is_new], max(usual, margin(scores[is_new])))
         self._margins.clear()
         return self._margins.setdefault(key, np.array([usual, new]))
+
+    def _margin_of(self, bounds: slice) -> float:
+        """The margin with which these bounds hold together."""
+        scores = (self.held_out.errors[bounds] - self.held_out.estimates[bounds]).max(axis=0)
+        return (margin_of_few if self.is_few else margin)(worst_of_each(scores, self.cases))
+
+    @cached_property
+    def _shifts(self) -> ndarray:
+        """(bounds, 1): a norm scatters less than a largest error, so the `averaged` bounds have a margin of their own."""
+        count, shifts = len(self.outputs), np.zeros((len(self.held_out.errors), 1), np.float32)
+        if self.averaged:
+            shifts[count:] = np.nan_to_num(self._margin_of(slice(count, None)) - self._margin_of(slice(count)))
+        return shifts
 
     def deciding_bound(self, name: str, tolerance: Tolerance) -> int:
         """Which of the `bounds` an output's tolerance applies to."""
@@ -76,7 +91,7 @@ class Calibration:
 
     def bounds(self, signals: Signals, margins: ndarray) -> ndarray:
         """On each output's largest absolute error, and then the `averaged` ones. They hold under the ceilings."""
-        estimates = self.estimator(signals.features(self.floors)).T
+        estimates = self.estimator(signals.features(self.floors)).T + self._shifts
         return np.exp(estimates + np.where(signals.is_new_combination, margins[1], margins[0]))
 
     def exceeded(self, signals: Signals) -> ndarray:

@@ -66,7 +66,7 @@ def worst_of_each(scores: ndarray, cases: int) -> ndarray:
     return np.maximum.reduceat(scores, np.unique(np.arange(cases) * len(scores) // cases))
 
 
-def margin_among_trusted(scores: ndarray, room: ndarray, least: float) -> float:
+def margin_among_trusted(scores: ndarray, room: ndarray, least: float, rate: float = AIMED_MISS_RATE) -> float:
     """Raise the margin `least` until it holds among the rows that it leaves trusted.
 
     A row is trusted while the margin is at most its `room`. Trusting the rows with small estimates favours those whose
@@ -74,6 +74,6 @@ def margin_among_trusted(scores: ndarray, room: ndarray, least: float) -> float:
     """
     while True:
         trusted = np.sort(scores[room >= least])[::-1]
-        if not len(trusted) or (needed := float(trusted[int(AIMED_MISS_RATE * len(trusted))])) <= least:
+        if not len(trusted) or (needed := float(trusted[int(rate * len(trusted))])) <= least:
             return least
         least = needed
