@@ -1,4 +1,4 @@
-"""A family of plates, each on its own mesh, whose fields are known in closed form; and a model that nearly knows them."""
+"""Plates, each on its own mesh, whose fields are known in closed form; and a model that nearly knows them."""
 
 import numpy as np
 from plates import plate

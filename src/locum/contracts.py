@@ -58,6 +58,11 @@ class Surrogate(Predictor, Protocol):
     - `fit_online(parts, rows, *, val)`: as `fit`, where `parts(epoch)` yields `rows` new rows, as `Examples`.
     - `uncertainty(inputs)`: for some outputs, a measure of doubt such as a deviation, with one row for each row. It
       needs no particular scale, since locum calibrates it into the error bound.
+    - `left_out(inputs, rows)`: `predict` and `uncertainty`, as a pair, for the training rows with these numbers, as if
+      each had been left out of `fit`; or None. It steadies the error bounds of a small dataset.
+    - `optimism`: by output, the factor by which choices that it made on `val` flatter its errors there.
+    - `unsuited(task)`: a static method that says why it cannot take a task, or returns None.
+    - `notes`: a list of sentences about its training, for the report.
     - `history`: lists of losses under "train" and "val", for the report.
     - `parameter_count`: how many numbers it learned, for the report.
     - `earlier_seconds`: the training time before `fit` resumed from `task.checkpoint`.

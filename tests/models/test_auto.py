@@ -1,14 +1,18 @@
 """`auto`, with stand-ins for its candidates whose errors are known."""
 
+from pathlib import Path
+
 import numpy as np
 import pytest
 from bent_plates import Nearly, cases, dataset
 from numpy.testing import assert_allclose
 
 import locum
+from locum._support.reuse.code import code_of
 from locum.errors import missing_extra
 from locum.models.auto import model as auto
 from locum.models.auto.choosing import chosen, optimism
+from locum.models.identity import model_code
 
 
 @pytest.fixture(scope="module")
@@ -43,7 +47,6 @@ def offer(monkeypatch):
             return Candidate
 
         monkeypatch.setattr(auto, "imported", imported)
-        monkeypatch.setattr(auto, "GENERIC", dict.fromkeys(auto.CANDIDATES, ""))
         return fits
 
     return install
@@ -74,6 +77,19 @@ def test_without_a_candidate_it_says_what_each_lacks(data, offer):
     offer()
     with pytest.raises(locum.LocumError, match=r"auto has no model for this dataset\. pod was skipped.*pip install"):
         locum.train("auto", data)
+
+
+def test_a_change_to_a_candidate_changes_the_code_of_auto():
+    assert model_code(auto.Auto) != code_of(auto.Auto)
+
+
+def test_stored_models_open_and_answer():
+    stored = Path(__file__).parents[1] / "stored" / "format-2"
+    answer = locum.predict(stored / "mean-on-meshes", cases(2, 5)[0])
+
+    assert_allclose(answer["shift"][0][7], [1.41036063, 0], atol=1e-6)
+    assert_allclose(answer.error_bound["shift"], [5.349, 6.021], rtol=0.3)
+    assert_allclose(locum.load_model(stored / "auto").predict([[0.2, 0.5]])["y"], 0.87103, rtol=1e-4)
 
 
 def test_optimism_undoes_what_choosing_gains_among_equals():

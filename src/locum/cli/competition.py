@@ -19,7 +19,8 @@ def starter(
 ) -> None:
     """Write a small working model to start from."""
     print(
-        f"Model: {locum.write_starter(file, meshes=meshes)}\nEdit it, and then give it to `locum check` or `locum score`."
+    path = locum.write_starter(file, meshes=meshes)
+    print(f"Model: {path}\nEdit it, and then give it to `locum check` or `locum score`.")
     )
 
 

@@ -74,7 +74,7 @@ def _warm_up_rows(data: Dataset, rows: int) -> Fields:
 
 
 def _most_entries(data: Dataset, hidden: HiddenInputs) -> dict[str, int]:
-    """The largest row of each ragged variable. A hidden output is at most as large as a public one, or as its inputs."""
+    """The largest row of each ragged variable. A hidden output is no larger than a public one, or than its inputs."""
     public = [split.files for name, split in data.items() if name not in JUDGED]
     most: dict[str, int] = {}
     for files in *public, *hidden.values():

@@ -22,7 +22,8 @@ def model_code(model_class: type, settings: Any = None) -> Code:
     So do the files that the `settings` of a user's model name.
     """
     source = source_of(model_class)
-    bases = [base for base in model_class.__mro__ if is_ours(base)]
+    bases: list[Any] = [base for base in model_class.__mro__ if is_ours(base)]
+    bases += [part for base in bases for part in vars(base).get("parts", ())]  # which it imports by name
     if issubclass(model_class, Stored):
         files = [model_class.path, *_external_weights(model_class.path)]
         return code_of(*bases) | {f"{FILE}{file}": checksum([file]) for file in files}

@@ -77,7 +77,7 @@ class Calibration:
 
     @cached_property
     def _shifts(self) -> ndarray:
-        """(bounds, 1): a norm scatters less than a largest error, so the `averaged` bounds have a margin of their own."""
+        """(bounds, 1): a norm scatters less than a largest error, so the `averaged` bounds have their own margin."""
         count, shifts = len(self.outputs), np.zeros((len(self.held_out.errors), 1), np.float32)
         if self.averaged:
             shifts[count:] = np.nan_to_num(self._margin_of(slice(count, None)) - self._margin_of(slice(count)))

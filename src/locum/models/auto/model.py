@@ -35,6 +35,7 @@ class Auto:
         fc: dict[str, Any] = {}
 
     streams = True
+    parts = tuple(GENERIC[name] for name in CANDIDATES)  # a change to their code makes a saved one stale
 
     def __init__(self, task: Task, **settings: Any) -> None:
         self.task = dataclasses.replace(task, checkpoint=None)
@@ -49,8 +50,6 @@ class Auto:
                 self._build(name, self.settings.seconds)  # a wrong setting shows before any training
 
     def _why_skipped(self, name: str) -> str | None:
-        if name not in GENERIC:
-            return "it is not there"
         try:
             model_class: Any = imported(name, GENERIC[name])
         except LocumError as error:

@@ -1,4 +1,4 @@
-"""A starting point on meshes: least squares at each node, from its place and the row's parameters. Replace its insides."""
+"""A starting point on meshes: least squares at each node, from its place and the row's parameters."""
 
 from pathlib import Path
 from typing import Any
