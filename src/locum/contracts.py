@@ -292,6 +292,9 @@ class SupportsRowChecks(Protocol):
 
 @runtime_checkable
 class SupportsOutsideSolver(Protocol):
+    def outside_solver(self, benchmark: Any, problem: Any) -> Any:
+        """What meshes and solves designs for a model of this problem, by a benchmark that the user has named."""
+
     def doubts(self, system: Any, inputs: Fields) -> Mapping[str, ndarray]:
         """The rows that no model can be trusted on, by reason, such as those near designs that the solver failed on."""
 

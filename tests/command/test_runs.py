@@ -1,5 +1,6 @@
 import json
 import shutil
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -82,8 +83,8 @@ def test_a_run_that_fails_yet_exits_with_0_is_counted_and_never_a_row(tmp_path):
     assert sum(sum(split.rejected.values()) for split in data.manifest.splits.values()) == len(failed) > 5
     assert logs.count("diverged\n") == len(failed) == (tmp_path / "data/runs.csv").read_text().count("diverged")
 
-    answer = locum.predict(locum.train("mean", data), {"x": np.array([0.2, 0.72]), "y": np.array([1.5, 1.5])})
-    assert ["solver failed" in reason for reason in answer.reason] == [False, True]
+    answer = locum.predict(locum.train("pod", data), {"x": np.array([0.2, 0.72]), "y": np.array([1.5, 1.5])})
+    assert ["solver failed" in reason for reason in answer.reason] == [False, True] and not answer.trusted[1]
 
 
 def test_it_stops_if_the_first_runs_all_fail_and_repeats_them_once_the_machine_is_mended(tmp_path):
@@ -149,6 +150,8 @@ def test_no_design_is_in_two_splits(tmp_path):
         ({"solver__run": ["no-ccx", "@x@", "@y@"], "solver__install": "apt install x"}, "no-ccx.*run: apt install x"),
         ({"solver": {"run": ["echo", "@x@", "@y@"]}}, "`converged` is missing"),
         ({"solver__templates": "solve.sh", "results": {"total": {"file": "*.sh", "pattern": "(1)"}}}, "templates hold"),
+        ({"solver__templates": "."}, "a folder of their own"),
+        ({"parameters__x": ["Tin", "tin"]}, "differ by more than case"),
         ({"results": {"total": "../other/out.json"}}, "within the case's folder"),
         ({"results": {"total": {"pattern": "sum"}}}, "round brackets"),
         ({"parameters__x": [1, 0]}, "is no range"),
@@ -165,7 +168,8 @@ def test_a_faulty_file_is_refused_before_any_run(tmp_path, changes, message):
     assert not (tmp_path / "data").exists()
 
 
-def test_a_dataset_or_a_model_never_starts_a_command(tmp_path):
+def test_a_dataset_or_a_model_never_starts_a_command(tmp_path, monkeypatch):
+    monkeypatch.setattr("locum.scoring.timing.PATIENCE_SECONDS", 0.01)
     plan = locum.load_benchmark(write_toy(tmp_path, splits={"train": 4, "val": 2, "test": 2}))
     data = generate(tmp_path)
     locum.train("mean", data, tmp_path / "model")
@@ -191,3 +195,17 @@ def test_a_dataset_or_a_model_never_starts_a_command(tmp_path):
 
     assert baseline["seconds_per_row"] == data.system.seconds > 0
     assert len(calls(tmp_path)) == 8
+
+
+def test_stored_runs_still_open_and_still_serve(tmp_path):
+    shutil.copytree(Path(__file__).parents[1] / "stored/format-2/outside-solver", tmp_path, dirs_exist_ok=True)
+    records = {path: path.read_bytes() for path in tmp_path.glob("data/cases/*/*/locum-run.json")}
+    stored = locum.open_dataset(tmp_path / "data")
+    assert stored.system.parameters["x"].range == (0, 1) and stored.system.failures.has_failed.count(True) == 1
+    echoed = np.array(stored["train"]["echoed"])
+
+    with pytest.warns(LocumWarning, match="1 of 4 runs failed"):
+        again = locum.generate(tmp_path / "echo.toml", tmp_path / "data")
+
+    assert {path: path.read_bytes() for path in tmp_path.glob("data/cases/*/*/locum-run.json")} == records
+    assert len(records) == 4 and (again["train"]["echoed"] == echoed).all() and (again["train"]["x"] == echoed).all()

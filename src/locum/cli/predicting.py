@@ -27,6 +27,9 @@ def predict(
     inputs: Annotated[Path, Argument(help="A table, a .npz file, a dataset or one of its splits.")],
     out: Annotated[Path, Option(metavar="FILE", help="A .csv, .parquet, .npz or .vtu file, or a folder for meshes.")],
     fallback: Annotated[bool, Option("--fallback", help="Send rows that are not trusted to the simulator.")] = False,
+    solver: Annotated[
+        str | None, Option(metavar="FILE", help="An outside solver's TOML file or built-in name. It meshes and solves.")
+    ] = None,
     tolerances: Tolerances = None,
     split: Annotated[str | None, Option(metavar="NAME", help="Of a dataset; test by default.")] = None,
     keep: Annotated[str | None, Option(metavar="A,B", help="Columns that are no inputs, to copy to FILE.")] = None,
@@ -36,7 +39,8 @@ def predict(
 ) -> None:
     """Answer each row, with an error bound, and say whether to trust it."""
     options: dict[str, Any] = {"split": split, "keep": names(keep) or (), "data": data, "code": code, "device": device}
-    print(locum.predict(model, inputs, out, tolerance=_tolerance(tolerances or []), fallback=fallback, **options))
+    options |= {"fallback": fallback, "solver": solver}
+    print(locum.predict(model, inputs, out, tolerance=_tolerance(tolerances or []), **options))
     print(f"Answers: {out}")
 
 

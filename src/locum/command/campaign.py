@@ -5,12 +5,16 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
+import numpy as np
+
 from locum._support.cores import available_cores
 from locum._support.progress import progress
 from locum._support.workers import Cluster, working
 from locum.command.cases import Cases, Outcome
 from locum.command.designs import Designs
-from locum.command.parameters import Design
+from locum.command.failures import Failures
+from locum.command.parameters import Design, as_columns
+from locum.command.program import Program
 from locum.command.results import READ_LOG, RUN_LOG
 from locum.errors import LocumError
 
@@ -20,10 +24,14 @@ SHOWN_LINES, SHOWN_BYTES = 8, 1000
 Solve = Callable[[Iterable[Design]], Iterator[Outcome]]
 
 
+def runs_at_once(program: Program) -> int:
+    return max(1, available_cores() // program.solver.cores)
+
+
 @contextmanager
 def solving(cases: Cases, workers: int | None = None, cluster: Cluster = None) -> Iterator[Solve]:
     """Yields a function that runs designs, several at once, and gives their outcomes in order."""
-    threads = workers or max(1, available_cores() // cases.program.solver.cores)
+    threads = workers or runs_at_once(cases.program)
     with working(cases, cluster, threads=threads, folder=cases.folder.parent) as solve:
         yield solve
 
@@ -45,6 +53,13 @@ class Campaign:
     def failures(self, split: str) -> Counter[str]:
         """How many runs failed, by reason."""
         return Counter(outcome.failure for outcome in self.outcomes[split] if outcome.failure)
+
+    def where_it_fails(self) -> Failures:
+        """From `train` and `val` alone: a model holds this, and must not give away the rows that score it."""
+        parameters = self.cases.program.system.parameters
+        public = [outcome for split in ("train", "val") for outcome in self.outcomes.get(split, ())]
+        columns = as_columns(parameters, [outcome.design for outcome in public])
+        return Failures.among(parameters, columns, np.array([bool(outcome.failure) for outcome in public]))
 
     def fill(self, rows: Mapping[str, int]) -> None:
         """Run space-filling designs until these splits have that many solved rows."""
@@ -76,16 +91,17 @@ class Campaign:
             self.cases.forget_crash(outcome)
         what = f"{most} runs of `{split}` in a row failed" if has_succeeded else f"The first {most} runs all failed"
         advice = "Narrow the ranges, or mend that" if has_succeeded else "Mend that"
+        last = described(latest[-1].detail, latest[-1].folder)
         raise LocumError(
-            f"{what}, so no more were started. {described(latest[-1])}\n{advice}, and run the same command again. "
+            f"{what}, so no more were started. {last}\n{advice}, and run the same command again. "
             "Finished runs are kept. To repeat those that did not converge, add --set solver.retry=true."
         )
 
 
-def described(outcome: Outcome) -> str:
+def described(failure: str, folder: Path, where: str = "") -> str:
     """Why a run failed, with the end of its log."""
-    logs = [log for log in (outcome.folder / RUN_LOG, outcome.folder / READ_LOG) if log.exists() and log.stat().st_size]
-    said = f"In {outcome.folder}, {outcome.detail}."
+    logs = [log for log in (folder / RUN_LOG, folder / READ_LOG) if log.exists() and log.stat().st_size]
+    said = f"In {where or folder}, {failure}."
     return f"{said} {logs[-1].name} ends with:\n{_end_of(logs[-1])}" if logs else f"{said} It printed nothing."
 
 

@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 
 from locum._support.folders import check_permit, claim, read_record, write_record
 from locum._support.workers.stopping import check_not_stopped
-from locum.command.parameters import Design, as_columns
+from locum.command.parameters import Design, as_inputs
 from locum.command.process import execute
 from locum.command.program import Program
 from locum.command.results import READ_LOG, RUN_LOG, CaseFiles, Failed
@@ -92,7 +92,7 @@ class Cases:
         """The parameters and the results of a run that succeeded."""
         system = self.program.system
         results, mesh = CaseFiles(outcome.folder).read(system.results, system.mesh_file)
-        given = {name: values[0] for name, values in as_columns(system.parameters, [outcome.design]).items()}
+        given = {name: values[0] for name, values in as_inputs(system.parameters, [outcome.design]).items()}
         return Case(str(outcome.folder), given | results, mesh)
 
     def forget_crash(self, outcome: Outcome) -> None:

@@ -29,7 +29,7 @@ def space_filling(parameters: Mapping[str, Parameter], split: str, seed: int) ->
     """
     beyond = [name for name, parameter in parameters.items() if parameter.ood and split == "ood"]
     rng = np.random.default_rng([seed, SPLITS.index(split)])
-    sequences = [(name, _sobol(len(varying(parameters)), rng)) for name in beyond or [None]]
+    sequences = [(name, _sobol(len(varying(parameters)), rng)) for name in beyond or [""]]
     for name, points in cycle(sequences):
         yield design_at(parameters, next(points), name)
 
@@ -40,7 +40,7 @@ def _sobol(axes: int, rng: np.random.Generator) -> Iterator[ndarray]:
         yield from sampler.random(DRAWN_AT_ONCE)
 
 
-def design_at(parameters: Mapping[str, Parameter], point: ndarray, beyond: str | None = None) -> Design:
+def design_at(parameters: Mapping[str, Parameter], point: ndarray, beyond: str = "") -> Design:
     """The design at a point of the unit cube, which has an axis for each parameter that varies."""
     shares = dict(zip(varying(parameters), point.tolist(), strict=True))
     return {name: parameter.at(shares.get(name, 0.0), name == beyond) for name, parameter in parameters.items()}

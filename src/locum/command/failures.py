@@ -15,7 +15,6 @@ from locum.command.parameters import Parameter, places, varying
 LEAST_FAILURES, LEAST_SHARE = 3, 0.5  # of the runs in a region
 MOST_REGIONS, MOST_CUTS, BEST_FIRST_CUTS = 4, 32, 64
 EVIDENCE = 4.0  # the log-likelihood that each limit of a region must gain, beyond the price of searching for it
-NEAR_A_FAILURE = "the solver failed on designs like it"
 
 
 class Limit(Settings):

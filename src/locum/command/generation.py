@@ -1,5 +1,6 @@
 """Make a dataset from a solver's runs. The runs are what is kept: the dataset can always be read from them again."""
 
+import os
 import shutil
 import warnings
 from collections import Counter
@@ -17,17 +18,17 @@ from locum._support.workers import Cluster
 from locum.benchmark import Benchmark, parse_benchmark
 from locum.command.campaign import Campaign, solving
 from locum.command.cases import cases_in
-from locum.command.failures import Failures
-from locum.command.parameters import as_columns
 from locum.command.program import Program
 from locum.command.record import SolverRecord, digests_for
 from locum.command.rows import rows_of
 from locum.command.settings import UNGRADED
 from locum.contracts import SPLITS, Fields, Origin
+from locum.data.cases import MOST_NAMED, Spool
 from locum.data.copying import copy_dataset
 from locum.data.dataset import KIND, MANIFEST, Dataset, Manifest
 from locum.data.grading import default_grading
 from locum.data.own_arrays import checked_digest, described
+from locum.data.suspects import find_suspects
 from locum.errors import LocumError, LocumWarning, listed
 
 CASES, TABLE = "cases", "runs.csv"
@@ -36,13 +37,20 @@ SECRET_SEED = 10**19  # a seed from here on cannot be guessed, and is stored now
 
 
 def generate(plan: Benchmark, program: Program, out: Path, seed: int, workers: int | None, cluster: Cluster) -> Dataset:
-    rows = {split: plan.splits[split].rows for split in SPLITS if split in plan.splits}
+    rows: dict[str, int] = {split: plan.splits[split].rows for split in SPLITS if split in plan.splits}
     if sum(rows.values()) > MOST_RUNS:
         raise LocumError(f"{plan.name} asks for {sum(rows.values()):,} runs, and {MOST_RUNS:,} is the limit.")
-    elsewhere = program.solver.cases
+    if plan.keep_failed:
+        raise LocumError(f"A failed run has no rows to keep. Leave out --keep-failed: {TABLE} lists those runs.")
+    runs = program.solver.find(program.solver.cases) if program.solver.cases else out / CASES
+    for written in out, runs:
+        if program.solver.templates and written.resolve().is_relative_to(
+            program.solver.find(program.solver.templates).resolve()
+        ):
+            raise LocumError(f"{written} lies among the templates, which every case copies. Give another folder.")
     with claim(out, KIND) as folder:
         _mark_as_ours(folder, plan)
-        with cases_in(program.solver.find(elsewhere) if elsewhere else folder / CASES, program) as cases:
+        with cases_in(runs, program) as cases:
             with solving(cases, workers, cluster) as solve:
                 campaign = Campaign(cases, solve, seed)
                 try:
@@ -108,7 +116,7 @@ def _write_table(path: Path, campaign: Campaign) -> None:
     table |= {name: [one.design[name] for _, one in runs] for name in campaign.cases.program.system.parameters}
     table["run seconds"] = [round(one.seconds, 3) for _, one in runs]
     table["run failure"] = [one.detail for _, one in runs]
-    table["run folder"] = [str(one.folder) for _, one in runs]
+    table["run folder"] = [os.path.relpath(one.folder, path.parent.resolve()) for _, one in runs]
     with replacing(path) as unfinished:
         write_csv(unfinished, {name: np.array(column, object) for name, column in table.items()})
 
@@ -119,15 +127,26 @@ def _store(plan: Benchmark, campaign: Campaign, out: Path, seed: int | None, not
     units = {name: own.unit for name, own in (system.parameters | system.results).items()}
     if failed := _failure_note(campaign, record):
         warnings.warn(f"{failed} {out / TABLE} lists the runs, with their folders.", LocumWarning, stacklevel=2)
-    with rows_of(campaign.cases, solved) as (splits, locations, read_notes):
-        variables = described(splits, plan.outputs, units, locations)
+    with rows_of(campaign.cases, solved) as (splits, spool):
+        variables = described(splits, plan.outputs, units, spool.locations)
         sizes = {split: {"rows": len(outcomes)} for split, outcomes in solved.items()}
         stored = _without_commands(plan, {"splits": sizes, **_grading(plan, next(iter(splits.values())))})
-        notes = [_speed_note(record), *notes, *filter(None, [failed]), *read_notes]
+        notes = [_speed_note(record), *notes, *filter(None, [failed, _suspects_note(spool, plan)]), *spool.notes]
         origin = Origin(record, variables, notes, {"solver": record.digests, "seconds": record.seconds})
         rejected = {split: campaign.failures(split) for split in solved}
         digest = checked_digest(splits, variables)
         return copy_dataset(out / UNFINISHED, stored, origin, splits, digest, rejected=rejected, seed=seed)
+
+
+def _suspects_note(spool: Spool, plan: Benchmark) -> str:
+    """The checks of convergence may be too loose, so each run is also compared with its neighbours."""
+    if not (suspects := find_suspects(spool, plan.inputs, plan.outputs)):
+        return ""
+    note = f"{len(suspects):,} of the runs passed their checks, but look unconverged beside their neighbours."
+    lines = [f"\n  {spool.names[row]}: {why}" for row, why in list(suspects.items())[:MOST_NAMED]]
+    advice = "If they are, tighten `converged` and run the same command again. Only they will be replaced."
+    warnings.warn(f"{note} {advice}{''.join(lines)}", LocumWarning, stacklevel=2)
+    return note
 
 
 def _grading(plan: Benchmark, rows: Fields) -> dict[str, Any]:
@@ -140,18 +159,14 @@ def _grading(plan: Benchmark, rows: Fields) -> dict[str, Any]:
 
 def _record(campaign: Campaign) -> SolverRecord:
     program = campaign.cases.program
-    parameters = program.system.parameters
     solved = [outcome for split in campaign.outcomes for outcome in campaign.solved(split)]
-    # A model is shared with its record, which must not give away the designs that score it.
-    public = [outcome for split in ("train", "val") for outcome in campaign.outcomes.get(split, ())]
-    columns = as_columns(parameters, [outcome.design for outcome in public])
     return SolverRecord(
-        parameters=parameters,
+        parameters=program.system.parameters,
         seconds=median(outcome.seconds for outcome in solved),
         cpu_seconds=median(outcome.cpu_seconds for outcome in solved),
         version=program.version[:200],
         digests=digests_for(program),
-        failures=Failures.among(parameters, columns, np.array([bool(outcome.failure) for outcome in public])),
+        failures=campaign.where_it_fails(),
     )
 
 

@@ -9,6 +9,7 @@ from numpy import ndarray
 from pydantic import Field, StrictInt, model_validator
 
 from locum._support.settings import Settings
+from locum.data.case_table import category_columns
 
 Value = StrictInt | float | str
 Design = Mapping[str, Value]  # a value for every parameter
@@ -47,6 +48,8 @@ class Parameter(Settings):
             raise ValueError("`log`, `integer` and `ood` need a `range`")
         if self.choices and len(set(self.choices)) < len(self.choices):
             raise ValueError("a choice is listed twice")
+        if len(category_columns("", self.words)) < len(self.words) or max(map(len, self.words), default=0) > 60:
+            raise ValueError("choices must have 1 to 60 characters, and differ by more than case and punctuation")
         for low, high in filter(None, (self.range, self.ood)):
             if low > high or self.range == (low, low):
                 raise ValueError(f"[{low:g}, {high:g}] is no range. Give the lowest value, then a higher one")
@@ -60,7 +63,7 @@ class Parameter(Settings):
 
     @property
     def words(self) -> list[str]:
-        """The choices, if they are not numbers. A model is then given the position of one, from 0."""
+        """The choices, if they are not numbers. A model is then given an input of 0 or 1 for each."""
         is_worded = any(isinstance(choice, str) for choice in self.choices or ())
         return [str(choice) for choice in self.choices or ()] if is_worded else []
 
@@ -82,16 +85,22 @@ class Parameter(Settings):
         return min(max(round(float(value), DIGITS - 1 - math.floor(math.log10(size))), low), high)
 
     def as_number(self, value: Value) -> float:
-        """What a model is given."""
+        """A word counts by its position among the choices."""
         return self.words.index(str(value)) if self.words else float(value)
+
+    def can_be(self, numbers: ndarray) -> ndarray:
+        """Whether each number stands for a choice, or is whole, where it has to."""
+        if self.choices:
+            return np.isin(numbers, [self.as_number(choice) for choice in self.choices])
+        return numbers == np.round(numbers) if self.integer else np.isfinite(numbers)
 
     def from_number(self, number: float) -> Value | None:
         """What the solver is given, or None if this parameter cannot have such a value."""
+        if not self.can_be(np.array(number)):
+            return None
         if self.choices:
-            return next((choice for choice in self.choices if self.as_number(choice) == number), None)
-        if self.integer:
-            return int(number) if float(number).is_integer() else None
-        return float(number)
+            return next(choice for choice in self.choices if self.as_number(choice) == number)
+        return int(number) if self.integer else float(number)
 
     def shares(self, numbers: ndarray) -> ndarray:
         """Where numbers lie in the range, from 0 to 1."""
@@ -107,11 +116,36 @@ def varying(parameters: Mapping[str, Parameter]) -> dict[str, Parameter]:
 
 
 def as_columns(parameters: Mapping[str, Parameter], designs: Sequence[Design]) -> dict[str, ndarray]:
-    """Designs as a model's inputs."""
+    """Designs as a column of numbers for each parameter that varies."""
     return {
         name: np.array([parameter.as_number(design[name]) for design in designs], float)
         for name, parameter in varying(parameters).items()
     }
+
+
+def as_inputs(parameters: Mapping[str, Parameter], designs: Sequence[Design]) -> dict[str, ndarray]:
+    """Designs as a model's inputs. As in an imported table, each word is an input of its own, such as `metal.tin`."""
+    inputs: dict[str, ndarray] = {}
+    for name, numbers in as_columns(parameters, designs).items():
+        if words := parameters[name].words:
+            inputs |= {own: is_it[numbers.astype(int)] for own, is_it in category_columns(name, words).items()}
+        else:
+            inputs[name] = numbers
+    return inputs
+
+
+def from_inputs(parameters: Mapping[str, Parameter], inputs: Mapping[str, ndarray]) -> dict[str, ndarray]:
+    """A model's inputs as `as_columns` gives them. Where they name no one word, its position is NaN."""
+    columns = {}
+    for name, parameter in varying(parameters).items():
+        if parameter.words:
+            words = category_columns(name, parameter.words)
+            given, positions = np.array([inputs[own][:] for own in words]), np.argmax(list(words.values()), axis=1)
+            is_one = ((given == 1).sum(axis=0) == 1) & ((given != 0).sum(axis=0) == 1)
+            columns[name] = np.where(is_one, positions[given.argmax(axis=0)], np.nan)
+        else:
+            columns[name] = np.asarray(inputs[name][:], float)
+    return columns
 
 
 def places(parameters: Mapping[str, Parameter], columns: Mapping[str, ndarray]) -> ndarray:

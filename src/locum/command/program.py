@@ -20,6 +20,7 @@ from locum.errors import LocumError, unknown
 PYTHON = "python"  # as a program, it is the interpreter that runs locum
 THREAD_COUNTS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
 SCRIPT_SUFFIXES = (".py", ".sh", ".awk", ".pl", ".jl", ".m", ".R", ".tcl", ".lua", ".js", ".edp")
+VERSION = "solver's version"
 VERSION_SECONDS = 120
 COARSEST_STEP = 1e-2  # of a range: how far a narrow placeholder may move a number
 _BESIDE = re.compile(rf"(?<!@)@{HERE}@([^:]*)")  # a colon ends the path, as in PATH
@@ -42,6 +43,8 @@ class Program:
         self.system, self.name, self._use_case = system, name, use_case
         self.solver: Solver = system.solver
         solver = self.solver
+        if solver.templates and solver.find(solver.templates).resolve() == Path(solver.folders[0]):
+            raise LocumError(f"Give the templates of {name} a folder of their own, apart from the TOML file.")
         self.templates = read_templates(solver.find(solver.templates)) if solver.templates else {}
         self._inherited = {**os.environ, **dict.fromkeys(THREAD_COUNTS, str(solver.cores)), **use_case.environment()}
         self._states: dict[Path, tuple[int, ...]] = {}
@@ -53,7 +56,7 @@ class Program:
             "templates": {name: digest(template.content) for name, template in self.templates.items()},
             "commands": [steps, solver.environment],
             "scripts": self._scripts([*steps, list(solver.environment.values())]),
-            "solver's version": self.version,
+            VERSION: self.version,
         }
         self.reading = digest([solver.read, self._scripts(solver.read)])
 

@@ -3,22 +3,14 @@
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from itertools import accumulate, pairwise
-from typing import NamedTuple
 
 from locum.command.cases import Cases, Outcome
-from locum.contracts import Location
-from locum.data.cases import spooled
+from locum.data.cases import Spool, spooled
 from locum.data.uneven import Splits
 
 
-class Rows(NamedTuple):
-    splits: Splits
-    locations: Mapping[str, Location]
-    notes: list[str]
-
-
 @contextmanager
-def rows_of(cases: Cases, solved: Mapping[str, Sequence[Outcome]]) -> Iterator[Rows]:
+def rows_of(cases: Cases, solved: Mapping[str, Sequence[Outcome]]) -> Iterator[tuple[Splits, Spool]]:
     """Every variable of these runs, by split. They can be read until the block ends."""
     on_mesh = [name for name, result in cases.program.system.results.items() if result.is_on_mesh]
     stream = (cases.read(outcome) for outcomes in solved.values() for outcome in outcomes)
@@ -26,4 +18,4 @@ def rows_of(cases: Cases, solved: Mapping[str, Sequence[Outcome]]) -> Iterator[R
     ends = pairwise(accumulate(map(len, solved.values()), initial=0))
     with spooled(stream, on_mesh, cases.folder, remedy=remedy) as spool:
         splits = spool.splits({split: range(*own) for split, own in zip(solved, ends, strict=True)})
-        yield Rows(splits, spool.locations, list(spool.notes))
+        yield splits, spool

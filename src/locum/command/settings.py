@@ -8,7 +8,7 @@ from pydantic import (
     AfterValidator,
     BeforeValidator,
     Field,
-    NonNegativeFloat,
+    PositiveFloat,
     PositiveInt,
     ValidationInfo,
     model_validator,
@@ -162,15 +162,21 @@ class Solver(Settings):
 class Choosing(Settings):
     """Choose the training runs by what is still unknown, with `splits.train.rows` as the budget."""
 
-    error: NonNegativeFloat = 0.0
-    batch: PositiveInt = 4
+    error: PositiveFloat | dict[str, PositiveFloat] | None = None  # of the worst `val` row, for all outputs or by name
+    batch: int | None = Field(None, gt=0, le=512)
+    model: str = "pod"
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_short_form(cls, given: Any) -> Any:
+        return {} if given is True else given
 
 
 class CommandSystem(Settings):
     parameters: dict[str, Parameter] = Field(max_length=MOST_PARAMETERS)
     results: dict[str, Result] = Field(min_length=1)
     solver: Solver | None = None
-    choose: Choosing | None = None
+    choose: Annotated[Choosing | None, BeforeValidator(lambda given: None if given is False else given)] = None
 
     @model_validator(mode="before")
     @classmethod

@@ -17,7 +17,8 @@ from locum.errors import LocumError
 PLACEHOLDER = re.compile(rf"@@({NAME}(?::\d+)?)@@|@({NAME})(?::([^@\s]+))?@")  # @@name@@ stands for @name@ itself
 LONGEST_NUMBER = 20  # CalculiX reads no more characters
 LARGEST_TEMPLATE_BYTES = 2**30
-_LITTER = {".git", "__pycache__", ".DS_Store", "Thumbs.db", "desktop.ini", ".ipynb_checkpoints"}
+# Left by editors and file managers, or by locum in a case that was copied to serve as the templates.
+_LITTER = re.compile(r"\.git|__pycache__|\.DS_Store|Thumbs\.db|\.ipynb_checkpoints|.*~|\..*\.sw.|locum-(run|read)\..*")
 
 
 class Placeholder(NamedTuple):
@@ -42,9 +43,9 @@ def files_under(path: Path) -> dict[str, Path]:
     """The files of a folder by their paths within it, through any links; or a lone file by its name."""
     if not path.is_dir():
         return {path.name: path}
-    found = {}
+    found: dict[str, Path] = {}
     for entry in sorted(path.iterdir()):
-        if entry.name not in _LITTER:
+        if not _LITTER.fullmatch(entry.name):
             prefix = f"{entry.name}/" if entry.is_dir() else ""
             found |= {prefix + name: file for name, file in files_under(entry).items()}
     return found

@@ -8,13 +8,15 @@ from typing import Any
 from numpy import ndarray
 
 from locum._support.settings import Settings, merged, validated
+from locum.command.parameters import as_inputs, from_inputs
 from locum.command.settings import UNGRADED, CommandSystem
 from locum.contracts import Fields, Origin, Simulator, UseCase
 from locum.errors import LocumError, unknown
 from locum.geometry import MESH_INPUTS
 
 SYSTEM_KEYS = ("parameters", "solver", "results", "choose")  # a file has them at its top
-ROWS = {"train": 64, "val": 20, "test": 20, "ood": 10}
+ROWS = {"train": 64, "val": 20, "test": 30, "ood": 10}
+NEAR_A_FAILURE = "the solver failed on designs like it"
 
 
 class CommandUseCase(UseCase):
@@ -40,7 +42,7 @@ class CommandUseCase(UseCase):
         whole = merged(whole, {"system": {key: table[key] for key in SYSTEM_KEYS if key in table}})
         described = {key: whole["system"].get(key, {}) for key in ("parameters", "results")}
         system = validated(CommandSystem, described, f"the benchmark {table.get('name')}")
-        inputs = [name for name, parameter in system.parameters.items() if parameter.value is None]
+        inputs = list(as_inputs(system.parameters, []))
         inputs += [*(MESH_INPUTS if system.mesh_file else ()), *(n for n, own in system.results.items() if own.input)]
         if whole.get("inputs", inputs) != inputs and "system" not in table:
             raise LocumError("Remove `inputs`. They are the parameters, the mesh, and results with `input = true`.")
@@ -90,10 +92,17 @@ class CommandUseCase(UseCase):
     def stated_seconds(self, system: Any) -> float | None:
         return system.seconds
 
-    def doubts(self, system: Any, inputs: Fields) -> Mapping[str, ndarray]:
-        from locum.command.failures import NEAR_A_FAILURE
+    def outside_solver(self, benchmark: Any, problem: Any) -> Any:
+        from locum.command.answering import Answerer
 
-        return {NEAR_A_FAILURE: system.failures.are_likely(system.parameters, inputs)}
+        return Answerer(self.program(benchmark), problem)
+
+    def doubts(self, system: Any, inputs: Fields) -> Mapping[str, ndarray]:
+        columns = from_inputs(system.parameters, inputs)
+        doubts = {NEAR_A_FAILURE: system.failures.are_likely(system.parameters, columns)}
+        for name, numbers in columns.items():
+            doubts[f"{name} cannot have this value"] = ~system.parameters[name].can_be(numbers)
+        return doubts
 
 
 def _splits(given: Mapping[str, Any], has_ood: bool) -> dict[str, Any]:

@@ -8,6 +8,7 @@ import numpy as np
 from numpy import ndarray
 
 from locum._support.display import html_table
+from locum.geometry import Geometry
 from locum.ragged import VARIES, Ragged
 
 
@@ -31,6 +32,7 @@ class Answer(Mapping[str, ndarray]):
         tolerance: By output, the largest bound with which each row is trusted.
         simulated: For each row, whether the simulator gave the answer.
         labels: The columns of an input table that name its rows.
+        meshes: For designs that came without one, the mesh that each row's fields lie on.
     """
 
     outputs: dict[str, ndarray]
@@ -41,6 +43,7 @@ class Answer(Mapping[str, ndarray]):
     doubts: list[str]  # the reasons that rows have, of which the first is ""
     doubt: ndarray  # each row's position in that list
     labels: dict[str, ndarray] = field(default_factory=dict)
+    meshes: list[Geometry] = field(default_factory=list)
 
     def __getitem__(self, name: str) -> ndarray:
         return self.outputs[name]

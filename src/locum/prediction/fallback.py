@@ -27,7 +27,10 @@ def simulator_for(problem: Problem, device: str) -> Any:
             "Give its dataset with --data, or run `locum calibrate` on it once."
         )
     if isinstance(problem.use_case, SupportsOutsideSolver):
-        raise LocumError("A model never starts a command. Give the solver's TOML file with --solver.")
+        raise LocumError(
+            f"A model never starts a command. For --fallback, name the solver of {problem.benchmark.name} with "
+            "--solver: its TOML file, or its name if it is built in."
+        )
     if EXACT not in problem.use_case.models:
         raise LocumError(
             f"{problem.benchmark.name} has no simulator that locum can run. "

@@ -53,7 +53,7 @@ class Judge:
         else:
             sizes = np.array([largest_magnitudes(values) for values in predicted.values()])
             bounds, doubts = np.zeros(sizes.shape), {} if self.is_exact else {UNCALIBRATED: np.ones(rows, bool)}
-        if isinstance(use_case := self._problem.use_case, SupportsOutsideSolver):
+        if isinstance(use_case := self._problem.use_case, SupportsOutsideSolver) and self._problem.system:
             doubts |= use_case.doubts(self._problem.system, inputs)
         is_finite = np.isfinite(sizes).all(axis=0)
         # Of several doubts, the last is given as the reason.

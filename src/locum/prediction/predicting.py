@@ -11,16 +11,19 @@ import numpy as np
 from numpy import ndarray
 
 from locum._support.folders import PathLike
+from locum.benchmark import Benchmark
 from locum.contracts import Fields
 from locum.data.dataset import Dataset, open_dataset
 from locum.data.problem import Problem
 from locum.errors import LocumError, LocumWarning
 from locum.fields import take
+from locum.geometry import Geometry
 from locum.models.calibrated import PROBLEM, ask, output_shapes
 from locum.models.trained import Trained, load_model
 from locum.prediction.answer import Answer, blank_rows
 from locum.prediction.fallback import fall_back, simulator_for
 from locum.prediction.judging import Judge
+from locum.prediction.outside import lacks_meshes, outside_solver, solve_untrusted, with_meshes
 from locum.prediction.reading import as_dataset, read_inputs
 from locum.prediction.writing import check_destination, write_answer
 from locum.ragged import Ragged
@@ -33,6 +36,7 @@ def predict(
     *,
     tolerance: Any = None,
     fallback: bool = False,
+    solver: PathLike | Benchmark | None = None,
     split: str | None = None,
     keep: Iterable[str] = (),
     data: PathLike | Dataset | None = None,
@@ -50,6 +54,8 @@ def predict(
         tolerance: The largest bound with which a row is trusted: an error in the output's unit, or a share of the row's
             largest value, as in `{"v_or": 0.2, "a_or": "2%"}`. The benchmark's acceptable errors by default.
         fallback: Send the rows that are not trusted to the simulator.
+        solver: The TOML file or built-in name of the outside solver that the model learned from. It meshes the
+            designs that have no mesh, and is the simulator for `fallback`.
         split: Of a dataset; `test` by default.
         keep: Columns of numbers that are no inputs, and are to be copied to `out`.
         data: The model's dataset, for one that was saved without its system.
@@ -60,9 +66,13 @@ def predict(
     problem = trained.problem
     assert problem is not None
     path = None if out is None else check_destination(out, inputs, problem)
-    simulator = simulator_for(problem, trained.device) if fallback else None
-    given = read_inputs(inputs, problem, split, keep, getattr(trained.model, "meshes", None))
+    outside = None if solver is None else outside_solver(solver, problem)
+    simulator = simulator_for(problem, trained.device) if fallback and not outside else None
+    mesher = getattr(trained.model, "meshes", None)
+    given = read_inputs(inputs, problem, split, keep, mesher, is_meshed_later=bool(outside and outside.makes_meshes))
     judge = Judge(trained, problem, tolerance)
+    if outside and lacks_meshes(given, problem):
+        given = with_meshes(given, outside, problem)
     if not (trained.calibration or judge.is_exact):
         where = model if isinstance(model, str | os.PathLike) else "MODEL"
         warnings.warn(
@@ -83,7 +93,11 @@ def predict(
         answer = _spread(answer, is_usable)
         for reason, rows in given.faults.items():
             answer.set_doubt(rows, reason)
+    if fallback and outside:
+        given = solve_untrusted(answer, given, outside, problem)
     answer.labels.update(given.labels)
+    if given.are_meshes_made:
+        answer.meshes.extend(Geometry.of(given.fields, row) for row in range(len(answer.trusted)))
     if path:
         write_answer(answer, path, given, problem)
     return answer

@@ -40,6 +40,7 @@ class Given(NamedTuple):
     faults: dict[str, ndarray]  # by reason, the rows that no model can be asked
     meshes: Sequence[MeshFields] = ()  # each row's, if they came as files or objects
     files: Sequence[Path] = ()
+    are_meshes_made: bool = False  # by the model or the solver, and not by the user
 
 
 Mesher = Callable[[Fields], Sequence[Geometry]]
@@ -56,9 +57,14 @@ def as_dataset(inputs: Any) -> Dataset | None:
 
 
 def read_inputs(
-    inputs: Any, problem: Problem, split: str | None = None, keep: Iterable[str] = (), mesher: Mesher | None = None
+    inputs: Any,
+    problem: Problem,
+    split: str | None = None,
+    keep: Iterable[str] = (),
+    mesher: Mesher | None = None,
+    is_meshed_later: bool = False,
 ) -> Given:
-    """`mesher` makes the meshes of designs that come without one."""
+    """`mesher` makes the meshes of designs that come without one, unless the caller will: it `is_meshed_later`."""
     dataset, source, folder = as_dataset(inputs), "The inputs", Path()
     if dataset is not None:
         inputs = _split_of(dataset, inputs, split, problem)
@@ -74,8 +80,10 @@ def read_inputs(
     meshes = Meshes([], [], {})
     if not (type(inputs) is dict and inputs.keys() == set(names) and all(map(_is_array, inputs.values()))):
         if takes_meshes(problem) and POINTS not in getattr(inputs, "keys", tuple)():
-            inputs, meshes, labels = _without_meshes(inputs, problem, folder, source, mesher)
-            names = [name for name in names if meshes.meshes or name not in MESH_INPUTS]
+            if not is_meshed_later or mesh_heading(inputs) is not None:
+                inputs, meshes, labels = _without_meshes(inputs, problem, folder, source, mesher)
+            if not meshes.meshes:
+                names = [name for name in names if name not in MESH_INPUTS and not problem.variables[name].location]
         kept, columns = [keep] if isinstance(keep, str) else list(keep), [n for n in names if n not in meshes.fields]
         inputs, found_labels = _by_variable(inputs, problem, source, kept, columns)
         inputs, labels = {**inputs, **meshes.fields}, found_labels | labels
@@ -91,9 +99,10 @@ def read_inputs(
     for name, values in fields.items():
         typed[name], found = _typed(name, values, np.dtype(problem.variables[name].dtype))
         faults |= found
-    if mesher and len(names) < len(problem.benchmark.inputs):
+    are_made = len(names) < len(problem.benchmark.inputs)
+    if mesher and are_made and not is_meshed_later:
         typed |= _made_meshes(mesher, typed, faults)
-    return Given(typed, labels, faults, meshes.meshes, meshes.files)
+    return Given(typed, labels, faults, meshes.meshes, meshes.files, are_made)
 
 
 def _without_meshes(
