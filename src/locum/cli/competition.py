@@ -18,10 +18,8 @@ def starter(
     meshes: Annotated[bool, Option("--meshes", help="For rows that each have a mesh.")] = False,
 ) -> None:
     """Write a small working model to start from."""
-    print(
     path = locum.write_starter(file, meshes=meshes)
     print(f"Model: {path}\nEdit it, and then give it to `locum check` or `locum score`.")
-    )
 
 
 def check(
