@@ -23,12 +23,16 @@ def test_runs_outlive_changes_to_rows_results_and_checks(tmp_path):
     assert len(calls(tmp_path)) == 6 and generate(tmp_path).id == first.id
 
     again = {"pattern": r"= (\S+)"}
-    write_toy(tmp_path, results__again=again, solver__converged=[{"lacks": "diverged"}], splits__train=6)
+    graded = {"again": {"metric": "mae", "great": 0.0, "acceptable": 7.0}}
+    write_toy(
+        tmp_path, results__again=again, solver__converged=[{"lacks": "diverged"}], splits__train=6, accuracy=graded
+    )
     more = generate(tmp_path)
 
     assert len(calls(tmp_path)) == len(set(calls(tmp_path))) == 8
     assert (more["train"]["x"][:4] == train).all() and (more["test"]["x"] == test).all()
-    assert more.benchmark.outputs == ["total", "again"]
+    acceptable = {name: rule.acceptable for name, rule in more.benchmark.accuracy.items()}
+    assert acceptable == pytest.approx({"total": 0.1 * more["train"]["total"].std(), "again": 7}, rel=0.05)
     assert (locum.open_dataset(tmp_path / "data/earlier/1")["train"]["x"] == train).all()
 
 

@@ -15,7 +15,7 @@ from locum._support.folders import UNFINISHED, claim, replacing
 from locum._support.reuse.rule import announce, new_archive
 from locum._support.tables import write_csv
 from locum._support.workers import Cluster
-from locum.benchmark import Benchmark, parse_benchmark
+from locum.benchmark import AccuracyRule, Benchmark, parse_benchmark
 from locum.command.campaign import Campaign, solving
 from locum.command.cases import cases_in
 from locum.command.program import Program
@@ -152,8 +152,10 @@ def _suspects_note(spool: Spool, plan: Benchmark) -> str:
 def _grading(plan: Benchmark, rows: Fields) -> dict[str, Any]:
     """The benchmark's own thresholds, and for the other outputs ones that follow their spread."""
     usual = default_grading({name: rows[name] for name in plan.outputs})
-    own = plan.model_dump(mode="json", include={"accuracy", "floors"})
-    accuracy = {name: usual["accuracy"][name] if rule == UNGRADED else rule for name, rule in own["accuracy"].items()}
+    own = {
+        name: rule.model_dump(mode="json") for name, rule in plan.accuracy.items() if rule != AccuracyRule(**UNGRADED)
+    }
+    accuracy = {name: own.get(name, usual["accuracy"][name]) for name in plan.accuracy}
     return {"accuracy": accuracy, "floors": usual["floors"] | plan.floors.model_dump(exclude_defaults=True)}
 
 

@@ -22,7 +22,8 @@ from locum.geometry import MESH_INPUTS
 HERE = "here"  # the placeholder for the folder of the TOML file
 NAME = r"[A-Za-z_][A-Za-z0-9_]*"
 MOST_PARAMETERS = 200
-UNGRADED = {"metric": "rmse", "great": 0.0, "acceptable": 0.0}  # until the training rows show the output's spread
+# Stands for an output's thresholds until the training rows show its spread.
+UNGRADED: dict[str, Any] = {"metric": "rmse", "great": 0.0, "acceptable": 0.0}
 DATA_SUFFIXES = (".json", ".csv", ".npy", ".npz")  # any other file that is read without a pattern is a mesh
 
 
