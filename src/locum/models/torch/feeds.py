@@ -13,6 +13,7 @@ from torch import Tensor
 
 WINDOW_BYTES, BLOCKS_PER_WINDOW = 2**28, 64
 ENCODED_AT_ONCE_BYTES = 2**24
+GPU_SHARE = 1 / 32  # of a GPU's memory may hold all the rows, since it trains far faster than the host encodes
 FEWEST_PREPARED = 4
 Batch = tuple[Tensor, ...]
 Encoded = tuple[ndarray, ...]
@@ -49,7 +50,9 @@ class Feed:
         self._first = self.encode(slice(1))
         self._row_bytes = sum(part.nbytes for part in self._first)
         self._window_rows = max(1, WINDOW_BYTES // self._row_bytes)
-        self._whole = self._window(np.arange(self.rows)) if self.rows <= self._window_rows else None
+        gpu_bytes = torch.cuda.get_device_properties(self.device).total_memory if self.device.type == "cuda" else 0
+        fits = self.rows <= self._window_rows or self.rows * self._row_bytes <= GPU_SHARE * gpu_bytes
+        self._whole = self._window(np.arange(self.rows)) if fits else None
 
     def _window(self, rows: ndarray) -> Batch:
         """Encode these rows. It goes a few at a time, because encoding makes several copies."""

@@ -13,8 +13,10 @@ from with_equipment import with_curves, with_remote_control, with_shunts, with_t
 import locum
 from locum.grid import Status
 from locum.grid.differentiable import power_flow
+from locum.grid.equipment import ACTIVE_POWER, VOLTAGE
 from locum.grid.solver.cuda import gpu, launch_plan, pieces, stages
 
+CONTROLS = {"reactive_limits": True, "distributed_slack": True}
 STORED = Path(__file__).parents[3] / "stored/format-1/data"
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="no CUDA GPU")
 
@@ -73,7 +75,7 @@ def test_outages_and_splits_match_the_cpu(grid, rows, splits):
     ("options", "atol"),
     [
         ({"dc": True}, 1e-8),
-        ({"reactive_limits": True, "distributed_slack": True}, 1e-8),
+        (CONTROLS, 1e-8),
         ({"shortcut": (2, 1.0), "dtype": np.float32}, 1e-5),
     ],
     ids=["dc", "controls", "shortcut"],
@@ -217,3 +219,47 @@ def test_every_control_at_once_matches_the_cpu(grid, rows):
 
     assert expected.converged.any() and (expected["shunt_step"] != 2).any()
     assert_same(grid.solve(inputs, device="cuda", **options), expected, 1e-7)
+
+
+EACH_CONTROL = {
+    "reactive limits": (lambda grid: grid, {"reactive_limits": True}),
+    "capability curves": (with_curves, {"reactive_limits": True}),
+    "shared pick-up": (lambda grid: grid, {"distributed_slack": "capacity"}),
+    "remote control": (with_remote_control, {}),
+    "varying loads": (with_varying_loads, {}),
+    "tap changers": (lambda grid: with_tap_changers(grid, VOLTAGE, count=1), {"tap_changers": True}),
+    "phase shifters": (lambda grid: with_tap_changers(grid, ACTIVE_POWER, count=1), {"phase_shifters": True}),
+    "shunts": (lambda grid: with_shunts(grid, buses=(9, 13, 3)), {"switched_shunts": True}),
+}
+
+
+@needs_gpu
+@pytest.mark.parametrize("control", EACH_CONTROL)
+def test_each_control_matches_the_cpu(grid, control):
+    equip, options = EACH_CONTROL[control]
+    equipped, inputs = equip(grid), varied(grid, 203)
+    inputs["load_p"][0] *= 30  # goes on to continuation
+    expected = equipped.solve(inputs, **options)
+
+    assert expected.converged.mean() > 0.5
+    assert np.nanmax(abs(expected["a_or"] - grid.solve(inputs)["a_or"])) > 0.1  # the control acts
+    assert_same(equipped.solve(inputs, device="cuda", **options), expected, 1e-7)
+
+
+@needs_gpu
+@pytest.mark.parametrize("options", [{}, CONTROLS], ids=["plain", "controls"])
+def test_continuation_matches_the_cpu_on_both_sides_of_collapse(grid, options):
+    level = np.linspace(1, 6, 101)[:, None]
+    inputs = {name: grid.base[name] * level for name in ("load_p", "load_q", "prod_p")}
+    flow, expected = (grid.solve(inputs, device=device, tolerance=1e-10, **options) for device in ("cuda", "cpu"))
+
+    assert expected.converged.any() and expected.diverged.any()
+    assert_same(flow, expected, 1e-7)
+
+
+@needs_gpu
+def test_two_calls_give_the_same_bytes(grid):
+    inputs = with_splits(grid, varied(grid, 100_000))
+    tensors = {name: torch.tensor(values, device="cuda") for name, values in inputs.items()}
+    first, second = (grid.solve(tensors, outputs=["a_or"], **CONTROLS)["a_or"].cpu() for _ in range(2))
+    assert_array_equal(first, second)
