@@ -77,18 +77,21 @@ def test_new_read_steps_run_alone_and_never_see_what_the_old_ones_wrote(tmp_path
 
 
 def test_a_run_that_fails_yet_exits_with_0_is_counted_and_never_a_row(tmp_path):
-    write_toy(tmp_path, limit=0.7, splits__train=20, solver__converged=[{"lacks": "diverged"}])
+    write_toy(tmp_path, limit=0.7, splits__train=16, splits__val=6, solver__converged=[{"lacks": "diverged"}])
     with pytest.warns(LocumWarning, match=r"the log has 'diverged'.*cluster where x > 0\.6"):
         data = generate(tmp_path)
     failed = [line for line in calls(tmp_path) if float(line.split()[0]) > 0.7]
     logs = [log.read_text() for log in (tmp_path / "data/cases").glob("*/*/locum-run.log")]
 
-    assert data["train"].rows == 20 and data["train"]["x"].max() <= 0.7
+    assert data["train"].rows == 16 and data["train"]["x"].max() <= 0.7
     assert sum(sum(split.rejected.values()) for split in data.manifest.splits.values()) == len(failed) > 5
     assert logs.count("diverged\n") == len(failed) == (tmp_path / "data/runs.csv").read_text().count("diverged")
 
-    answer = locum.predict(locum.train("pod", data), {"x": np.array([0.2, 0.72]), "y": np.array([1.5, 1.5])})
-    assert ["solver failed" in reason for reason in answer.reason] == [False, True] and not answer.trusted[1]
+    answer = locum.predict(
+        locum.train("pod", data), {"x": np.array([0.2, 0.72]), "y": np.array([1.5, 1.5])}, tolerance=1
+    )
+    assert ["solver failed" in reason for reason in answer.reason] == [False, True]
+    assert answer.trusted.tolist() == [True, False]
 
 
 def test_it_stops_if_the_first_runs_all_fail_and_repeats_them_once_the_machine_is_mended(tmp_path):
