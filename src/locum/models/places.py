@@ -57,7 +57,7 @@ class Places(NamedTuple):
 
     def moved(self, fields: Mapping[str, Any], source: Fields, target: Fields) -> dict[str, Ragged]:
         """Fields of the rows `source`, on the meshes or grids of as many rows `target`."""
-        moved = {}
+        moved: dict[str, Ragged] = {}
         for names in alike(self.task, fields):
             sizes, known = sizes_of(self.task, names[0], target), fields[names[0]].sizes
             rows = [

@@ -80,7 +80,7 @@ class Judge:
         """By output, the largest bound on its largest error with which each row is trusted."""
         allowed = {}
         for name, tolerance in self.tolerances.items():
-            allowed[name] = np.full(bounds.shape[1], tolerance.of_rows(sizes.get(name, 0.0)))
+            allowed[name] = np.full(bounds.shape[1], tolerance.of_rows(sizes.get(name, np.zeros(1))))
             if tolerance.is_of_norm and self._calibration and name in sizes:  # what that error is at the tolerance
                 ratio = bounds[list(sizes).index(name)] / bounds[self._calibration.deciding_bound(name, tolerance)]
                 allowed[name] *= np.where(np.isfinite(ratio), ratio, 1)

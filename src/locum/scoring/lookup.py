@@ -86,7 +86,7 @@ def _mean_fields(source: _Source) -> Mean:
     """The model `mean` of the outputs whose rows differ in size, which serves every split and every model."""
     task = task_for(None, source.data)
     model = Mean(replace(task, outputs={name: task.outputs[name] for name in ragged_names(task.outputs)}))
-    model.fit(*(source.data["train"].streamed(names) for names in (task.inputs, task.outputs)))  # type: ignore[arg-type]
+    model.fit(*(source.data["train"].streamed(names) for names in (task.inputs, task.outputs)))
     return model
 
 

@@ -89,6 +89,6 @@ def summary(trajectories: ndarray, times: ndarray, errors: ndarray, *, is_fed_ba
         "trajectories": len(firsts),
         "time": moments.tolist(),
         "mean": mean_of(slice(None)),
-        "worst": worst.tolist(),
+        "worst": [float(error) for error in worst],
         "each": [mean_of(trajectory == k) for k in np.argsort(firsts)[:LISTED_TRAJECTORIES]],
     }

@@ -23,7 +23,7 @@ from locum.scoring.over_time import summary
 from locum.scoring.predictions import checked_against, output_shapes
 from locum.scoring.tails import RELATIVE_METRICS
 from locum.scoring.worst_rows import BAD, times
-from locum.trust.rowwise import difference, entries, relative_l2, root_mean_squares
+from locum.trust.rowwise import difference, relative_l2, root_mean_squares
 from locum.trust.scans import largest_magnitudes
 
 INSPECTED_ROWS = 32
@@ -71,8 +71,7 @@ def _feeds(data: Dataset, first: Mapping[str, Any]) -> dict[str, str]:
 
 def _keys(values: Any) -> ndarray:
     """An input and an output may be stored with different precision."""
-    rounded = entries(values).astype(np.float32)
-    return row_keys([values.with_values(rounded) if isinstance(values, Ragged) else rounded])
+    return row_keys([_as_type(values, np.dtype(np.float32))])
 
 
 def _trajectories(stored: Fields, feeds: Mapping[str, str]) -> tuple[ndarray, ndarray]:

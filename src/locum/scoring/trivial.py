@@ -81,7 +81,8 @@ class _Rows:
 @lru_cache(maxsize=3)  # val, test and ood, for the next model that is scored on them
 def _trivial_answers(rows: _Rows) -> tuple[float | None, list[tuple[str, Fields]]]:
     """The share of these rows that copy training rows, if there are any, and the answers with words for each."""
-    data, copied, answers = rows.data, None, []
+    data, copied = rows.data, None
+    answers: list[tuple[str, Fields]] = []
     if "train" in data and data["train"].solved_rows:
         found = look_up(data, rows.inputs)
         copied, answers = float(found.is_copy.mean()), [(MEAN, found.mean), (NEAREST, found.nearest)]

@@ -14,6 +14,7 @@ MISS_RATE, CONFIDENCE = 0.01, 0.99  # at most this share of rows may exceed thei
 AIMED_MISS_RATE = 0.005  # however many rows there are, since rows in use are never quite like those of `val`
 LEAST_ROWS, LEAST_OF_FEW = 20, 10
 TAIL_OF_FEW = 20  # at most, and a third of the rows
+USUAL_SPREAD, USUAL_SPREAD_ROWS = 0.35, 8  # how fast such a tail usually falls off, and how many rows that counts for
 MOST_TAIL_ROWS = 10
 FOLDS = 4
 
@@ -48,17 +49,19 @@ def margin(scores: ndarray) -> float:
 def margin_of_few(scores: ndarray) -> float:
     """The score that new rows exceed at the miss rate, on average over the rows that might have been drawn.
 
-    That is exact if the worst third of the scores falls off exponentially, and safe if it falls off faster.
+    The worst third is taken to fall off exponentially. A few scores hardly show how fast, so that is drawn towards the
+    usual rate. The margin is then too low where errors scatter far more than is usual.
     """
     rows = len(scores)
     if rows < LEAST_OF_FEW:
         return np.inf
     worst_first, tail = np.sort(scores)[::-1], min(TAIL_OF_FEW, rows // 3)
-    spread = np.mean(worst_first[:tail] - worst_first[tail])
+    weight = tail + USUAL_SPREAD_ROWS
+    spread = (np.sum(worst_first[:tail] - worst_first[tail]) + USUAL_SPREAD_ROWS * USUAL_SPREAD) / weight
     # A new row passes worst_first[tail] with a chance of (tail + 1) / (rows + 1), and then passes that by c times the
-    # spread with a chance of (1 + c / tail) ** -tail.
+    # spread with a chance of (1 + c / weight) ** -weight.
     rarity = (tail + 1) / (rows + 1) / MISS_RATE
-    return float(worst_first[tail] + spread * tail * (rarity ** (1 / tail) - 1))
+    return float(worst_first[tail] + spread * weight * (rarity ** (1 / weight) - 1))
 
 
 def worst_of_each(scores: ndarray, cases: int) -> ndarray:

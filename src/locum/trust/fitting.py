@@ -68,6 +68,7 @@ def fit_calibration(subject: Subject, data: Dataset, trained_rows: int | None, s
     floors = np.where(typical > 0, 0.01 * typical, 1.0)
     facts = _known(held_out, every, floors, is_few)
     powers = [_expected_powers(signals, observer.outputs, name, data) for name in names]
+    estimator: Estimator
     if is_few:
         facts = _without_flattery(facts, rows, powers) if more else facts
         estimator, estimates = fit_power_law(facts, powers)

@@ -60,7 +60,7 @@ def _of_row(row: ndarray, axes: int, *, is_mesh: bool, is_grid: bool) -> tuple[n
 
 def fit_outlines(inputs: Fields, parameters: ndarray) -> dict[str, ndarray]:
     """Learn from some training rows. `parameters` holds their other inputs, scaled, as (rows, any)."""
-    arrays = {}
+    arrays: dict[str, ndarray] = {}
     design = _design(parameters)
     used = design.shape[1] if ROWS_A_PARAMETER * design.shape[1] <= len(design) else 1
     for name in outlined(inputs):

@@ -28,7 +28,9 @@ class Canvas(NamedTuple):
 
 def grid_canvas(sizes: tuple[int, ...]) -> Canvas:
     """The first axis runs upwards. Of further axes it shows the middle, and of a fine grid every few pixels."""
-    numbers = np.arange(np.prod(sizes)).reshape(sizes)[(..., *[length // 2 for length in sizes[2:]])]
+    numbers = np.arange(np.prod(sizes)).reshape(sizes)
+    for length in sizes[2:]:
+        numbers = numbers[:, :, length // 2]
     step = -(-max(sizes[:2]) // WIDTH)
     sources = numbers[::step, ::step, None]
     return Canvas(sources, np.ones(sources.shape))
