@@ -9,7 +9,7 @@ from numpy import ndarray
 from locum.models.pod.basis import Reduced, principal_axes
 from locum.models.pod.fitting import FEWEST_ROWS_TO_CHOOSE, Method, trial_fit
 from locum.models.pod.parts import Part, prefixed
-from locum.models.pod.process import TUNING_ROWS
+from locum.models.pod.likelihood import TUNING_ROWS
 from locum.models.pod.regression import Regression
 from locum.models.pod.subset import unit_scale
 

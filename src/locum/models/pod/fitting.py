@@ -8,7 +8,9 @@ import numpy as np
 from numpy import ndarray
 
 from locum.models.pod.basis import principal_axes
-from locum.models.pod.process import TUNING_ROWS, Family, Kernel, LeftOut, Likelihood, Process, has_slopes
+from locum.models.pod.kernel import Family, Kernel
+from locum.models.pod.likelihood import TUNING_ROWS, Likelihood
+from locum.models.pod.process import LeftOut, Process, has_slopes
 from locum.models.pod.regression import Logarithms, Regression
 
 TRIAL_MODES = 12
@@ -165,7 +167,8 @@ class _Fitter:
         return process, LeftOut(errors, variances)
 
     def _kernel(self, values: ndarray, like: Process | None) -> Kernel:
-        likelihood, deadline = Likelihood(self._points[self._kept], values), self._method.deadline
+        likelihood = Likelihood(self._points[self._kept], values, is_even=self._method.is_plain)
+        deadline = self._method.deadline
         if like:
             return likelihood.tuned(like.kernel.family, [like.kernel], deadline)
         found: list[Kernel] = []

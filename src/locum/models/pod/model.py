@@ -25,7 +25,7 @@ from locum.models.pod.morphing.cells import Misfit
 from locum.models.pod.morphing.common import Placement
 from locum.models.pod.output import Output
 from locum.models.pod.parts import Part, prefixed
-from locum.models.pod.process import FAMILIES, Family
+from locum.models.pod.kernel import FAMILIES, Family
 from locum.models.pod.snapshots import Placer, Snapshots, read_snapshots
 from locum.models.pod.subset import MOST_ROWS, spread_out
 from locum.models.weights import Weights, save_weights
