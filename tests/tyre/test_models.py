@@ -9,7 +9,6 @@ from locum.contracts import Evidence
 from locum.data import rows
 from locum.tyre import read_mesh
 from locum.tyre.case.criteria import LAWS
-from locum.tyre.models.interpolation import interpolant, spread_out
 from locum.tyre.models.pixels import Pixels
 
 
@@ -91,20 +90,3 @@ def test_the_pixels_are_getfems_and_the_way_back_beats_the_nearest_pixel():
     image = np.load(Path(__file__).parent / "data" / "static.npz")["grid_case0"]
     np.testing.assert_allclose(fitted.image(field)[0], image, rtol=0, atol=1e-5)
     assert lost[0] < lost[1] / 10
-
-
-def test_the_interpolant_extends_a_plane_and_ignores_a_constant_axis():
-    rng = np.random.default_rng(0)
-    points, beyond = np.c_[rng.random((60, 2)) * [1e7, 1e-3], np.ones(60)], np.array([[3e7, -1e-3, 5.0]])
-    points[1] = points[0]
-    slopes = np.array([[1e-7], [2e3], [0]])
-
-    np.testing.assert_allclose(interpolant(points, 1 + points @ slopes)(beyond), 1 + beyond @ slopes, rtol=1e-6)
-
-
-def test_centres_cover_a_range_however_the_rows_crowd():
-    points = np.random.default_rng(0).random((5000, 1)) ** 2
-    chosen = np.sort(points[spread_out(points, np.random.default_rng(0)), 0])
-
-    assert len(chosen) == 400
-    assert np.diff(chosen).max() < 2.5 / 400

@@ -14,6 +14,7 @@ from locum.models.pod.process import LeftOut, Process, has_slopes
 from locum.models.pod.regression import Logarithms, Regression
 
 TRIAL_MODES = 12
+POLISHING_ROWS = 1000
 FEWEST_ROWS_TO_CHOOSE = 8
 FEWEST_ROWS_TO_DOUBT = 30
 STRAY = 6  # times the median error, each over its expected deviation
@@ -158,13 +159,44 @@ class _Fitter:
 
     def process(self, values: ndarray, like: Process | None) -> tuple[Process, LeftOut]:
         points, kept = self._points, self._kept
-        process, left = Process.fitted(self._kernel(values[kept], like), points[kept], values[kept])
+        kernel = self._kernel(values[kept], like)
+        if len(kept) > TUNING_ROWS and not like:
+            kernel = self._polished(kernel, values[kept])
+        process, left = Process.fitted(kernel, points[kept], values[kept])
         errors, variances = np.empty_like(values), np.empty(len(points))
         errors[kept], variances[kept] = left
         if len(strays := np.setdiff1d(np.arange(len(points)), kept)):
             errors[strays] = values[strays] - process(points[strays])
             variances[strays] = process.variances(points[strays]) / (process.variance or 1.0)
         return process, LeftOut(errors, variances)
+
+    def _polished(self, kernel: Kernel, values: ndarray) -> Kernel:
+        """What looked like noise among the few rows of the likelihood may be detail that more rows resolve.
+
+        Where a spline was asked for, the outputs have kinks, which mislead the likelihood about the scales too.
+        """
+        points, values = self._points[self._kept[:POLISHING_ROWS]], values[:POLISHING_ROWS]
+        count = points.shape[1]
+        has_kinks = self._method.families == ("cubic",) and 1 < count <= 6
+        moves = [
+            (np.where(np.arange(count) == axis, by, 1), 1.0) for axis in range(count * has_kinks) for by in (0.5, 2)
+        ]
+        if kernel.noise > 1e-8:
+            moves += [(np.ones(count), 0.1), *moves]
+        if not moves or time.monotonic() > self._method.deadline:
+            return kernel
+
+        def error(trial: Kernel) -> float:
+            return np.linalg.norm(Process.fitted(trial, points, values)[1].errors, axis=1).mean()
+
+        least = error(kernel)
+        for stretch, quieter in moves:
+            while time.monotonic() < self._method.deadline:
+                trial = kernel._replace(scales=kernel.scales * stretch, noise=kernel.noise * quieter)
+                if (found := error(trial)) > 0.995 * least:
+                    break
+                kernel, least = trial, found
+        return kernel
 
     def _kernel(self, values: ndarray, like: Process | None) -> Kernel:
         likelihood = Likelihood(self._points[self._kept], values, is_even=self._method.is_plain)

@@ -31,7 +31,7 @@ from locum.models.pod.subset import MOST_ROWS, spread_out
 from locum.models.weights import Weights, save_weights
 from locum.ragged import Ragged
 
-ROWS_AT_ONCE, NUMBERS_AT_ONCE = 128, 2**23
+ROWS_AT_ONCE, NUMBERS_AT_ONCE = 1024, 2**23
 READING_SHARE = 0.5  # of the time budget
 
 
@@ -148,14 +148,15 @@ class Pod:
                 listed(names),
             )
 
-    def predict(self, inputs: Fields) -> Fields:
-        """A row whose mesh does not fit, or whose inputs are not finite, gets NaN."""
-        outputs = self._outputs.items()
-        parts = [
-            self._answers(batch, {name: output.regression(batch.features) for name, output in outputs})
-            for batch in self._batches(inputs, is_checked=False)
-        ]
-        return concatenate(parts)
+    def predict(self, inputs: Fields, factors: Fields | None = None) -> Fields:
+        """A row whose mesh does not fit, or whose inputs are not finite, gets NaN. `factors` multiply each row."""
+        parts = []
+        for batch in self._batches(inputs, is_checked=False):
+            amplitudes = {name: output.regression(batch.features) for name, output in self._outputs.items()}
+            for name, values in (factors or {}).items():
+                amplitudes[name] *= values[batch.rows, None]
+            parts.append(self._answers(batch, amplitudes))
+        return parts[0] if len(parts) == 1 else concatenate(parts)
 
     def uncertainty(self, inputs: Fields) -> Fields:
         """The expected root mean square of each row's error. It is infinite where the model has no answer."""

@@ -78,12 +78,10 @@ class Process:
         variance = np.mean((errors**2).sum(axis=1) / variances)
         return cls(kernel, origin, centres, weights, float(variance)), LeftOut(errors, variances)
 
-    def _terms(self, points: ndarray) -> ndarray:
-        points = points - self.origin
-        return np.hstack([self.kernel.between(points, self.centres), trend_terms(points, has_slopes(self.centres))])
-
     def __call__(self, points: ndarray) -> ndarray:
-        return self._terms(points) @ self.weights
+        points, count = points - self.origin, len(self.centres)
+        trend = points @ self.weights[count:-1] + self.weights[-1]
+        return self.kernel.between(points, self.centres) @ self.weights[:count] + trend
 
     @cached_property
     def _factors(self) -> tuple[ndarray, ndarray]:
@@ -91,8 +89,9 @@ class Process:
 
     def variances(self, points: ndarray) -> ndarray:
         """The expected squared error at each point, summed over the columns."""
-        kernel, terms = self.kernel, self._terms(points)
-        squares = kernel.heights(points - self.origin) ** 2
+        kernel, points = self.kernel, points - self.origin
+        terms = np.hstack([kernel.between(points, self.centres), trend_terms(points, has_slopes(self.centres))])
+        squares = kernel.heights(points) ** 2
         explained = np.vecdot(terms, lu_solve(self._factors, terms.T, check_finite=False).T)
         return self.variance * ((squares * (kernel.family != "cubic") - explained).clip(0) + kernel.noise * squares)
 

@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 from numpy import ndarray
 
-from locum.contracts import Fields
+from locum.contracts import Fields, Shapes
 from locum.tyre.mesh.elements import as_complex, as_vectors
 from locum.tyre.mesh.section import Mesh
 from locum.tyre.mesh.symmetry import Tread
@@ -28,6 +28,9 @@ class LoadFrame:
 
     def recall(self, learned: Fields) -> None:
         pass
+
+    def count_features(self, inputs: Shapes) -> int:
+        return len(inputs) - ("young" in inputs)
 
     def features(self, inputs: Fields) -> ndarray:
         return np.column_stack([np.sqrt(inputs["force"] / inputs.get("young", 1)), *_others(inputs, "force", "young")])
@@ -84,6 +87,9 @@ class HubFrame:
 
     def _drops(self, inputs: Fields) -> ndarray:
         return np.broadcast_to(inputs.get("drop", self._drop), np.shape(inputs["time"]))
+
+    def count_features(self, inputs: Shapes) -> int:
+        return len(inputs) + 1
 
     def features(self, inputs: Fields) -> ndarray:
         angle = self._omega * inputs["time"]

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from itertools import product
+from functools import cache
 
 import numpy as np
 from numpy import ndarray
@@ -16,7 +16,7 @@ from locum.models.pod.morphing.locator import Locator
 
 SAMPLE_ROWS, FEWEST_SAMPLE_ROWS, SAMPLE_NODES = 24, 8, 400_000
 MOST_FINE_NODES = 150_000
-BENDINGS = (0.0, 1.0)
+BENDINGS = (0.3, 0.0, 1.0)  # the first is the usual one
 
 
 @contextmanager
@@ -55,11 +55,17 @@ def choose_common_mesh(
                 sample[finest], np.asarray(inputs[coordinates][finest], float), refinements
             ), coordinates
     mesh = _most_typical(sample)
-    bendings = BENDINGS if mesh.points.shape[1] == 2 else BENDINGS[:1]
-    walls = (False, True) if dimension == mesh.points.shape[1] else (False,)
-    trials = [ByBoundary(mesh, Style(*choices), 0) for choices in product(bendings, walls)]
-    best = min(trials, key=lambda trial: _disorder(trial, task, sample, targets)) if len(trials) > 1 else trials[0]
-    return ByBoundary(mesh, best.style, refinements), None
+    style = Style(BENDINGS[0], keeps_wall_distance=False)
+
+    @cache
+    def disorder(style: Style) -> float:
+        return _disorder(ByBoundary(mesh, style, 0), task, sample, targets)
+
+    if dimension == mesh.points.shape[1] and any(name in task.locations for name in task.outputs):
+        style = min(style, style._replace(keeps_wall_distance=True), key=disorder)
+        if dimension == 2:
+            style = min((style._replace(bending=bending) for bending in BENDINGS), key=disorder)
+    return ByBoundary(mesh, style, refinements), None
 
 
 def _share_cells(common: SameCells, inputs: Fields, rows: ndarray) -> bool:
@@ -94,7 +100,7 @@ def _most_typical(sample: dict[int, Geometry]) -> Geometry:
     meshes, shapes, common = list(sample.values()), [], None
     for row, mesh in sample.items():
         with naming_row(row):
-            common = common or ByBoundary(mesh, Style(BENDINGS[-1], False), 0)
+            common = common or ByBoundary(mesh, Style(BENDINGS[0], False), 0)
             shapes.append(common.place(mesh).shape.ravel())
     return meshes[np.linalg.norm(shapes - np.mean(shapes, axis=0), axis=1).argmin()]
 

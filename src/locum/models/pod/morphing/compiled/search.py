@@ -93,7 +93,7 @@ def _project(
             for term in range(8):
                 work[axis, term] += shapes[corner, term] * offset
     r = s = t = 0.4
-    for _ in range(1 if count == dimension + 1 else NEWTON_STEPS):
+    for steps in range(1 if count == dimension + 1 else NEWTON_STEPS):
         x, xr, xs, xt = _polynomial(work, 0, r, s, t)
         y, yr, ys, yt = _polynomial(work, 1, r, s, t)
         z, zr, zs, zt = _polynomial(work, 2, r, s, t)
@@ -111,7 +111,8 @@ def _project(
         r, s, t = r - dr / determinant, s - ds / determinant, t - dt / determinant
         if count > dimension + 1:
             r, s, t = min(max(r, -0.2), 1.2), min(max(s, -0.2), 1.2), min(max(t, -0.2), 1.2)
-            if abs(dr) + abs(ds) + abs(dt) < 1e-5 * determinant or max(abs(r - 0.5), abs(s - 0.5)) > 0.69:
+            is_outside = steps > 0 and max(abs(r - 0.5), abs(s - 0.5), abs(t - 0.5)) > 0.69
+            if is_outside or abs(dr) + abs(ds) + abs(dt) < 1e-5 * determinant:
                 break
     total, is_inside = 0.0, True
     for corner in range(count):
