@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from manual.pages import PAGES, blocks, commands_in
+from metered import export
 from plates import write_cases
 from tyre.wheels import as_file, ring
 
@@ -74,6 +75,7 @@ def readers_files(datasets):
         "l2rpn_case14_sandbox.ini": lambda path: path.write_text(LIPS_BENCHMARK),
         "tf_fc.ini": lambda path: path.write_text("[CONFIG1]\nlayers = (8,)\nepochs = 1"),
         "measurements.csv": lambda path: locum.identify.example_feeder().to_csv(path, index=False),
+        "readings.csv": lambda path: export().to_csv(path, index=False),
         "my-tyre.msh": lambda path: as_file(ring(inner=200, outer=316), path),
     }
 

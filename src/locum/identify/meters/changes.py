@@ -7,7 +7,8 @@ from numpy import ndarray
 
 PATTERNS, MOST_BLOCKS, FEWEST_IN_BLOCK = 8, 128, 32
 CLEAR = 12.0  # times what blocks on the same side of the change differ by
-MATERIAL = 0.1  # of the usual variation of a drop
+MATERIAL = {False: 0.03, True: 0.1}  # of the usual variation of a drop; without and with unmetered loads
+NEAR = 6  # blocks
 
 
 class Change(NamedTuple):
@@ -15,18 +16,36 @@ class Change(NamedTuple):
     channels: ndarray  # those that it affects most, in that order
 
 
-def find_change(residual: ndarray, drops: ndarray) -> Change | None:
-    """Both are (time, channel). Each residual is regressed on the main patterns of the drops, block by block."""
+def find_change(residual: ndarray, drops: ndarray, has_unmetered: bool) -> Change | None:
+    """Both are (time, channel). Their steps show a change beside slow noise, and their levels one beside white noise."""
     blocks = min(MOST_BLOCKS, len(residual) // FEWEST_IN_BLOCK)
     if blocks < 6:
         return None
-    falls = np.diff(drops, axis=0)
-    covariance = (falls.T @ falls).astype(float) / len(falls)
+    pieces = list(zip(np.array_split(residual, blocks), np.array_split(drops, blocks), strict=True))
+    views = (lambda values: np.diff(values, axis=0)), (lambda values: values - values.mean(axis=0))
+    for view in views[:1] if has_unmetered else views:
+        split, channels, patterns = _clearest_split([(view(a), view(b)) for a, b in pieces], MATERIAL[has_unmetered])
+        if len(channels):
+            terms = np.column_stack([(drops - drops.mean(axis=0)) @ patterns, np.ones(len(drops))])
+            row = sum(len(piece) for piece, _ in pieces[:split])
+            for _ in range(3):
+                row = _likeliest_row(residual[:, channels[:PATTERNS]], terms, row)
+            return Change(row, channels)
+    return None
+
+
+def _clearest_split(pieces: list[tuple[ndarray, ndarray]], material: float) -> tuple[int, ndarray, ndarray]:
+    """Regress each block's residuals on the main patterns of the drops.
+
+    Returns the first block after the change, the channels that show it, if any, and the patterns.
+    """
+    blocks = len(pieces)
+    covariance = np.mean([x.T @ x / len(x) for _, x in pieces[:: 1 + blocks // 32]], axis=0, dtype=float)
     sizes, patterns = (part[..., -PATTERNS:] for part in np.linalg.eigh(covariance))
     patterns = (patterns / np.sqrt(sizes.clip(1e-6 * sizes[-1]) + 1e-30)).astype(np.float32)
-    parts = [np.array_split(values, blocks) for values in (falls @ patterns, np.diff(residual, axis=0))]
-    gram = np.array([x.T @ x + 1e-3 * len(x) * np.eye(x.shape[1]) for x in parts[0]])
-    cross = np.array([x.T @ y for x, y in zip(*parts, strict=True)], float)
+    terms = [x @ patterns for _, x in pieces]
+    gram = np.array([x.T @ x + 1e-3 * len(x) * np.eye(x.shape[1]) for x in terms])
+    cross = np.array([x.T @ y for x, (y, _) in zip(terms, pieces, strict=True)], float)
 
     def explained(gram: ndarray, cross: ndarray) -> ndarray:
         return (np.linalg.solve(gram, cross) * cross).sum(axis=-2)
@@ -39,18 +58,17 @@ def find_change(residual: ndarray, drops: ndarray) -> Change | None:
     chance = (explained(gram, cross).sum(axis=0) - apart) / (blocks - 2) + 1e-30
     shorter = np.minimum(np.arange(1, blocks), np.arange(blocks - 1, 0, -1))[:, None]
     clarity = gain / chance / (1 + 3 / shorter)
-    size = np.linalg.norm(np.linalg.solve(*after) - np.linalg.solve(*before), axis=1)
+    step = np.linalg.solve(*after) - np.linalg.solve(*before)
+    size = np.linalg.norm(step, axis=1)
     usual = np.sqrt(np.maximum(np.diag(covariance), np.median(np.diag(covariance))))
-    clarity = np.where((clarity > CLEAR) & (size > MATERIAL * usual), clarity, 0)
-    if not clarity.any():
-        return None
+    clarity = np.where((clarity > CLEAR) & (size > material * usual), clarity, 0)
     split = clarity.sum(axis=1).argmax()
-    channels = np.argsort(-clarity[split] * size[split])[: (clarity[split] > 0).sum()]
-    terms = np.column_stack([(drops - drops.mean(axis=0)) @ patterns, np.ones(len(drops))])
-    row = sum(len(x) for x in parts[0][: split + 1])
-    for _ in range(3):
-        row = _likeliest_row(residual[:, channels[:PATTERNS]], terms, row)
-    return Change(row, channels)
+    # A switch is sudden, unlike the seasons of unmetered loads: the blocks next to it must show most of the step.
+    sides = slice(max(split + 1 - NEAR, 0), split + 1), slice(split + 1, split + 1 + NEAR)
+    first, second = (np.linalg.solve(gram[side].sum(axis=0), cross[side].sum(axis=0)) for side in sides)
+    merit = clarity[split] * size[split] * (((second - first) * step[split]).sum(axis=0) > 0.6 * size[split] ** 2)
+    is_clear = (merit > 0).sum() > (clarity[split] > 0).sum() / 2
+    return split + 1, np.argsort(-merit)[: (merit > 0).sum() * is_clear], patterns
 
 
 def _likeliest_row(residual: ndarray, terms: ndarray, guess: int) -> int:

@@ -29,10 +29,11 @@ class HeldOut:
     no_model_error_v: float  # on the held-out rows, if all meters of a phase moved together
     scale: float  # the measured differences over the predicted ones
     scale_error: float
+    unexplained: float  # the errors that several meters share, over the predicted differences
 
     @property
     def objection(self) -> str | None:
-        if self.scale < 4 * self.scale_error or self.error_v >= self.no_model_error_v:
+        if self.scale < 4 * self.scale_error or self.error_v >= self.no_model_error_v or self.unexplained > 2:
             return "on held-out time, the feeder does not predict the differences between the meters' voltages"
         if abs(self.scale - 1) > WRONG_SCALE + 2 * self.scale_error:
             return f"on held-out time, the drops in voltage are {self.scale:.2f} times those predicted"
@@ -50,7 +51,10 @@ def check_held_out(residual: ndarray, drops: ndarray, start: int, noise: Noise, 
     excess = along.sum() / (total.sum() + 1e-20)
     pulls = [part.sum() / (total.sum() + 1e-20) for part in np.array_split(along - excess * total, BLOCKS)]
     errors = (float(np.sqrt((values**2).mean())) for values in (left, residual[:start], left + predicted))
-    return HeldOut(len(left), *errors, float(1 + excess), float(np.linalg.norm(pulls)))
+    error, fitted_error, no_model_error = errors
+    unexplained = float(noise.shared(left).std() / (predicted.std() + 1e-9))
+    scale, scale_error = float(1 + excess), float(np.linalg.norm(pulls))
+    return HeldOut(len(left), error, fitted_error, no_model_error, scale, scale_error, unexplained)
 
 
 def misfit(moments: Moments, fit: Fit, channels: Channels, noise: Noise) -> ndarray:
@@ -63,13 +67,10 @@ def misfit(moments: Moments, fit: Fit, channels: Channels, noise: Noise) -> ndar
             np.float32
         )
         left -= busbar.shared(left)
-        cross = (left.T @ moments.currents[band.rows]).astype(float)
-        ridge = 1e-4 * np.diag(band.gram) + 1e-9 * np.diag(band.gram).mean()
-        inverse = np.linalg.inv(band.gram + np.diag(ridge))
-        terms = (inverse * band.gram).sum()
-        if rows < 1.5 * terms:
-            continue
-        found = ((cross @ inverse) * cross).sum(axis=1)
+        sizes, patterns = np.linalg.eigh(band.gram)  # with few rows, only the main patterns of the currents are tried
+        terms = min((sizes > 1e-6 * sizes[-1]).sum(), rows // 4)
+        cross = (left.T @ moments.currents[band.rows]) @ patterns[:, -terms:]
+        found = (cross**2 / sizes[-terms:]).sum(axis=1)
         chance = ((left**2).sum(axis=0) - found) * terms / (rows - terms)
         explained, expected = explained + found, expected + chance
         variance += 2 * chance**2 * (1 / terms + 1 / (rows - terms))

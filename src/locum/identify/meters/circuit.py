@@ -70,9 +70,9 @@ def side_by_side(values: ndarray) -> ndarray:
     return np.concatenate([values.real, values.imag], axis=-1)
 
 
-def drops(matrix: ndarray, volts: ndarray, power: ndarray) -> ndarray:
-    """(time, channel): |V| at the busbar less |V| at the meter, for constant powers and without linearising."""
-    result, turned = np.empty_like(volts), matrix.T.astype(np.complex64)
+def _sweeps(matrix: ndarray, volts: ndarray, power: ndarray) -> Iterator[tuple[slice, ndarray, ndarray]]:
+    """Some rows at a time: each voltage as a phasor from the busbar's on its phase, and its drop in size."""
+    turned = matrix.T.astype(np.complex64)
     for rows in chunks(len(volts)):
         size, phasor = volts[rows], volts[rows]
         for _ in range(SWEEPS):
@@ -80,8 +80,25 @@ def drops(matrix: ndarray, volts: ndarray, power: ndarray) -> ndarray:
             across = drop.imag.clip(-size / 2, size / 2)
             along = np.sqrt(size**2 - across**2)
             phasor = along - 1j * across
-        result[rows] = along - size + drop.real
-    return result
+        yield rows, phasor, along - size + drop.real
+
+
+def drops(matrix: ndarray, volts: ndarray, power: ndarray) -> ndarray:
+    """(time, channel): |V| at the busbar less |V| at the meter, for constant powers and without linearising."""
+    return np.vstack([drop for _, _, drop in _sweeps(matrix, volts, power)])
+
+
+def drops_and_supply(matrix: ndarray, volts: ndarray, power: ndarray, channels: Channels) -> tuple[ndarray, ndarray]:
+    """Also the (time, wire) amps of (P + jQ)/V that leave the busbar, with the losses."""
+    falls, amps = np.empty_like(volts), np.empty((len(volts), channels.wires), np.complex64)
+    for rows, phasor, drop in _sweeps(matrix, volts, power):
+        falls[rows], amps[rows] = drop, (power[rows] / phasor) @ channels.on_wires.T.astype(np.complex64)
+    return falls, amps
+
+
+def at_voltage(unmetered: ndarray, per_unit: ndarray) -> ndarray:
+    """Unmetered VA at these voltages. Negative vars are the cables' capacitance, so they grow with the square."""
+    return unmetered + 1j * unmetered.imag.clip(max=0) * (per_unit**2 - 1)
 
 
 def parents(feeds: ndarray) -> ndarray:

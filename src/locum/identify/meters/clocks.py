@@ -111,6 +111,8 @@ def power_filter(residual: ndarray, drops: ndarray, weights: ndarray) -> tuple[f
         weighted = (terms @ weights.astype(np.float32)).reshape(3, -1)
         normal += weighted @ terms.reshape(3, -1).T
         target += weighted @ residual[rows].ravel()
-    more, slope, bend = np.linalg.lstsq(normal, target)[0]
+    inverse = np.linalg.pinv(normal)
+    found = inverse @ target
+    more, slope, bend = found * found**2 / (found**2 + 9 * np.diag(inverse) + 1e-20)  # what noise may give is left
     scale = max(1 + more, 0.5)
     return float(np.clip(slope / scale, -0.6, 0.6)), float(np.clip(bend / scale, -0.3, 0.3))

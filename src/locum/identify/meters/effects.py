@@ -82,10 +82,10 @@ def settle_signs(series: Series, effects: Effects) -> bool:
     return bool(reversed_.any())
 
 
-def checked_supply(series: Series, lost: ndarray, wires: int) -> ndarray | None:
+def checked_supply(series: Series, lost: ndarray) -> ndarray | None:
     """(time, head channel): the head's power into the feeder, NaN in gaps, if it agrees with the customers' sum."""
     head = series.is_head
-    if head.sum() != wires or lost[:, head].mean() > 0.5:
+    if not head.any() or lost[:, head].mean() > 0.5:
         return None
     supply = np.where(lost[:, head], np.nan, series.power[:, head])
     steps, metered = steps_of(supply.sum(axis=1)), np.diff(series.power[:, ~head].sum(axis=1))
@@ -105,29 +105,40 @@ def checked_supply(series: Series, lost: ndarray, wires: int) -> ndarray | None:
 def guess_exports(series: Series) -> None:
     """Where only the size of a power is known: it is an export at those times of day when it raises the voltage."""
     head = series.volts[:, series.is_head]
-    busbar = np.nansum(head, axis=1) / np.isfinite(head).sum(axis=1).clip(1)
-    hour = (np.arange(len(busbar)) % series.day) * 24 // series.day
+    busbar = head.mean(axis=1) if np.isfinite(head).any() else 0
+    hour, raises = series.hour, series.may_export
     for channel in np.flatnonzero(series.unsigned[0] & ~series.is_head):
         rise, size = series.volts[:, channel] - busbar, series.power.real[:, channel]
-        usable = np.isfinite(rise + size) & (np.isfinite(head).all(axis=1))
-        for at in (hour == k for k in range(24)):
-            a, b = rise[at & usable], size[at & usable]
-            if len(a) > 5 and a.std() * b.std() > 0 and np.corrcoef(a, b)[0, 1] > 0.45:
-                size[at] *= -1
+        for k in range(24):
+            a, b = (values[(hour == k) & np.isfinite(rise + size)] for values in (rise, size))
+            raises[k, channel] = len(a) > 5 and a.std() * b.std() > 0 and np.corrcoef(a, b)[0, 1] > 0.45
+    exporters = raises.sum(axis=0) >= 4
+    if not exporters.any():
+        return
+    sunny = raises[:, exporters].sum(axis=1) > exporters.sum() / 2  # the customers share one sky
+    sizes = np.nan_to_num(series.power.real)
+    sizes -= sizes.mean(axis=0)
+    sky = sizes[:, exporters].sum(axis=1)
+    exporters |= (sky @ sizes > 0.75 * np.linalg.norm(sky) * np.linalg.norm(sizes, axis=0)) & series.unsigned[0]
+    exporters &= ~series.is_head
+    series.power.real[np.ix_(sunny[hour], exporters)] *= -1
+    raises[:] = np.outer(np.any([np.roll(sunny, shift) for shift in range(-3, 4)], axis=0), exporters)
 
 
 def mend_signs(series: Series, residual: ndarray, currents: ndarray, sensitivity: ndarray, weights: ndarray) -> None:
-    """Reverse each reading of unknown sign, in `series`, where that explains its row's voltages clearly better."""
+    """Reverse each active power of unknown sign, in `series`, where that explains its row's voltages clearly better."""
+    count = len(series.names)
+    sensitivity = sensitivity[:, :count]
     normal = (sensitivity.T @ weights @ sensitivity).astype(np.float32)
-    pull, currents = residual @ (weights @ sensitivity).astype(np.float32), currents.copy()
-    parts, count = (series.power.real, series.power.imag), len(series.names)
-    for column in np.tile(np.flatnonzero(series.unsigned & ~series.is_head), 3):
+    pull, currents = residual @ (weights @ sensitivity).astype(np.float32), currents[:, :count].copy()
+    for column in np.tile(np.flatnonzero(series.may_export.any(axis=0)), 3):
         amps = currents[:, column]
         # The odds favour the sign that the meter usually has at that time of day.
         slot = np.arange(len(amps)) % series.day
         negative = np.bincount(slot, amps < 0)
         odds = 2 * np.log((negative + 0.5) / (np.bincount(slot) - negative + 1))[slot] * np.sign(amps)
-        rows = np.flatnonzero(4 * amps * (pull[:, column] + amps * normal[column, column]) < 2 * odds)
+        is_better = 4 * amps * (pull[:, column] + amps * normal[column, column]) < odds
+        rows = np.flatnonzero(is_better & series.may_export[series.hour, column])
         pull[rows] += 2 * np.outer(amps[rows], normal[column])
         amps[rows] *= -1
-        parts[column // count][rows, column % count] *= -1
+        series.power.real[rows, column] *= -1

@@ -7,7 +7,7 @@ import numpy as np
 from numpy import ndarray
 
 from locum.identify.meters import clocks
-from locum.identify.meters.circuit import Lines, chunks, drops, side_by_side
+from locum.identify.meters.circuit import Lines, at_voltage, chunks, drops_and_supply, side_by_side
 from locum.identify.meters.effects import mend_signs
 from locum.identify.meters.gains import voltage_gains
 from locum.identify.meters.impedances import Fit, Prior, fit_lines
@@ -17,7 +17,7 @@ from locum.identify.meters.phases import DECISIVE, Phases, best_phases, voltage_
 from locum.identify.meters.search import Search, Tree
 from locum.identify.meters.series import LOW_VOLTAGE, Series
 
-UNMETERED = 0.05  # of the variation of the head's power
+UNMETERED = 0.05  # of the variation of the head's power, or of the drops
 HARMONICS, COMMON_LOADS = 3, 2
 SLOW = 0.25  # an autocorrelation above which the noise is not white
 SHIFTED_BANDS = (0, 0.06, 0.2, 0.4)  # the quickest changes cannot be moved in time: they fall between the readings
@@ -38,6 +38,8 @@ class Estimation:
         self.volts = np.full(series.volts.shape, level, np.float32)  # the true ones, as far as they are known
         self.gain, self.volt_error = np.ones(count, np.float32), np.zeros(count)
         self.early, self.late = np.zeros(count), 0.0  # corrected so far, in intervals: clocks, and all powers
+        self.unmetered = np.zeros(count, np.complex64)  # constant VA beside each channel
+        self.has_unmetered = False  # that varies
         self.by_voltage = np.zeros((count, self.channels.wires))
         self.solve()
 
@@ -50,16 +52,13 @@ class Estimation:
     def is_shifted(self) -> bool:
         return bool(self.late or self.early.any())
 
-    def forget_before(self, row: int) -> None:
-        series = self.series
-        self.series = replace(series, times=series.times[row:], volts=series.volts[row:], power=series.power[row:])
-        self.volts, self.supply = self.volts[row:], None if self.supply is None else self.supply[row:]
-        self.solve()
-
     def solve(self) -> None:
         """Each meter's voltage plus its drop is the busbar's. Their disagreement is the residual."""
         channels = self.channels
-        self.drops = drops(self.matrix, self.volts, self.series.power)
+        power = at_voltage(self.unmetered, self.volts / self.level)
+        power += self.series.power
+        self.drops, self.amps = drops_and_supply(self.matrix, self.volts, power, channels)
+        del power
         self.read = read = np.isfinite(self.series.volts)
         self.coverage = read.mean(axis=0)
         implied = np.where(read, self.series.volts / self.gain + self.drops - self.level, 0).astype(np.float32)
@@ -99,39 +98,70 @@ class Estimation:
         usual = np.median(misfit[read >= 0.25]) * (1.1 + 4 / np.sqrt(left.shape[1]))
         return np.minimum(1, usual / misfit) * (read >= 0.25)
 
-    def unmetered_amps(self) -> ndarray | None:
-        """(time, wire): what the head meter sees and no other does, if that is much."""
+    def loads(self) -> ndarray:
+        """(time, wire): the sum of the metered powers."""
+        return self.series.power @ self.channels.on_wires.T.astype(np.complex64)
+
+    def rest(self) -> ndarray | None:
+        """(time, wire): the amps that the head meter sees and the model does not."""
         if self.supply is None:
             return None
         head, channels = self.channels.is_head, self.channels
-        amps = (self.supply / self.volts[:, head]) @ channels.on_wires[:, head].T
-        rest = amps - (self.series.power / self.volts) @ channels.on_wires.T.astype(np.float32)
-        if np.nanstd(rest.real, axis=0).mean() < UNMETERED * np.nanstd(amps.real, axis=0).mean():
-            return None
+        rest = (self.supply / self.volts[:, head]) @ channels.on_wires[:, head].T - self.amps
         return np.where(np.isnan(rest), np.nanmean(rest, axis=0), rest)
 
-    def has_slow_noise(self) -> bool:
-        """Whether the patterns that meters share persist in time, as unmetered loads do."""
-        wires = np.isinf(self.noise.sizes).sum()
-        strength = self.residual @ (self.noise.patterns[:, wires:] / np.sqrt(self.noise.variance)[:, None]).astype(
-            np.float32
-        )
-        persistence = (strength[1:] * strength[:-1]).sum(axis=0) / (strength**2).sum(axis=0).clip(1e-20)
-        return bool((persistence > SLOW).any())
+    def varying_rest(self) -> ndarray | None:
+        """The same, if it varies by more than the meters' errors would make it."""
+        rest = self.rest()
+        if rest is None or rest.real.std(axis=0).mean() < UNMETERED * (rest + self.amps).real.std(axis=0).mean():
+            return None
+        return rest
+
+    def _spread_rest(self) -> None:
+        """Place the mean of the rest: load evenly on the customers, and charging current along the lines."""
+        rest = self.rest()
+        if rest is None or self.fit is None:
+            return
+        lines, channels = self.fit.lines, self.channels
+        fed, ohms = channels.fed_by(lines.feeds), lines.own.real
+        for wire, amps in zip(channels.on_wires & ~channels.is_head, rest.mean(axis=0), strict=True):
+            if not wire.any():
+                continue
+            total = amps * self.level + self.unmetered[wire].sum()
+            nearest = np.where(fed & wire, ohms @ fed, np.inf).argmin(axis=1)  # each line's first customer
+            lengths = np.bincount(nearest, (ohms + 1e-12) * (fed & wire).any(axis=1), len(wire))[wire]
+            charging = 1j * min(total.imag, 0)
+            self.unmetered[wire] = (total - charging) / wire.sum() + charging * lengths / lengths.sum()
+
+    def slow_noise(self) -> float:
+        """The size of the patterns that meters share and that persist in time, over that of the drops."""
+        wires, deviation = np.isinf(self.noise.sizes).sum(), np.sqrt(self.noise.variance)[:, None]
+        patterns = self.noise.patterns[:, wires:]
+        strength = self.residual @ (patterns / deviation).astype(np.float32)
+        lasting = (strength[1:] * strength[:-1]).mean(axis=0)
+        squares = lasting * (lasting > SLOW * (strength**2).mean(axis=0)) @ ((patterns * deviation) ** 2).mean(axis=0)
+        contrasts = self.drops[::7] - white_noise(self.noise.variance, self.channels).shared(self.drops[::7])
+        return float(np.sqrt(squares / (contrasts.var(axis=0).mean() + 1e-12)))
 
     def _controls(self) -> ndarray:
         """Series that unmetered loads may share with metered ones: the time of day, the sun and the weather."""
-        series, rest = self.series, self.unmetered_amps()
-        self.has_unmetered = rest is not None or (
-            self.supply is None and self.fit is not None and self.has_slow_noise()
-        )
+        series, rest = self.series, self.varying_rest()
+        self.has_unmetered = rest is not None
+        if self.supply is None and self.fit is not None:
+            self.has_unmetered = self.slow_noise() > UNMETERED
+        # Charging currents and wrong gains follow the source: the part of the busbar's voltage that no load explains.
+        source, totals = self.busbar.mean(axis=1, keepdims=True, dtype=float), side_by_side(self.loads())
+        totals, source = totals - totals.mean(axis=0), source - source.mean()
+        source -= totals @ np.linalg.lstsq(totals, source, rcond=1e-4)[0]
         if not self.has_unmetered:
-            return np.zeros((len(series.times), 0))
+            return source
         angle = np.outer(np.arange(len(series.times)) * 2 * np.pi / series.day, np.arange(1, HARMONICS + 1))
         loads = series.power.real - series.power.real.mean(axis=0)
         loads /= loads.std(axis=0) + 1e-9
         common = loads @ np.linalg.eigh(loads.T @ loads)[1][:, -min(COMMON_LOADS, len(series.customers) // 8 + 1) :]
-        controls = np.hstack([np.cos(angle), np.sin(angle), common, *([] if rest is None else [side_by_side(rest)])])
+        controls = np.hstack(
+            [source, np.cos(angle), np.sin(angle), common, *([] if rest is None else [side_by_side(rest)])]
+        )
         return controls / (controls.std(axis=0) + 1e-9)
 
     def moments(self, rows: slice) -> Moments:
@@ -140,7 +170,7 @@ class Estimation:
         self.noise = noise_of(self.residual[rows] * np.sqrt(weights / weights.mean(), dtype=np.float32)[:, None])
         if self.fit is None:  # the patterns are still those of the lines themselves
             self.noise = white_noise(np.maximum(self.noise.variance, np.median(self.noise.variance)), self.channels)
-        edges = SHIFTED_BANDS if self.is_shifted else BANDS if self.has_slow_noise() else (0, 1)
+        edges = SHIFTED_BANDS if self.is_shifted else BANDS if self.slow_noise() > 0.2 * UNMETERED else (0, 1)
         controls, start = self._controls()[rows], side_by_side(self.matrix)
 
         def noise_in_band(residual: ndarray) -> Noise:
@@ -171,6 +201,7 @@ class Estimation:
         seen = (np.arange(len(tree.feeds)) != search.count) | self.sees_busbar
         self.tree, self.fit = tree, fit_lines(moments, channels, tree.feeds[seen], tree.resistance[seen], self.prior, 2)
         self.prior, self.matrix = self.fit.prior, self.fit.lines.matrix(channels)
+        self._spread_rest()
         self.solve()
         return moments, search
 
@@ -219,8 +250,8 @@ class Estimation:
         return True
 
     def _mend_signs(self) -> bool:
-        if not (self.series.unsigned & ~self.series.is_head).any():
+        if not self.series.may_export.any():
             return False
-        weights = white_noise(self.noise.variance, self.channels).weights
+        weights = self.noise.weights
         mend_signs(self.series, self.residual, self.currents, side_by_side(self.matrix), weights)
         return True

@@ -24,6 +24,8 @@ class Circuit(NamedTuple):
     nodes: ndarray  # (load,) one for each channel of a customer
     wires: ndarray  # (load, 3) bool
     level: float  # volts from phase to neutral
+    unmetered: ndarray  # (load,) VA on each of its phases
+    charging: ndarray  # likewise, at that level
 
     @classmethod
     def of(cls, feeder: MeteredFeeder) -> "Circuit":
@@ -33,8 +35,18 @@ class Circuit(NamedTuple):
         starts, loads = parents(tree.feeds), ~channels.is_head
         wires = (channels.phase[:, None] == np.arange(3)) | feeder.details.is_total[:, None]
         starts = np.r_[np.where(starts < 0, count, starts), count + 1]
-        level = float(feeder.history.volts[::16].mean(dtype=float))
-        return cls(starts, own - mutual, own + 2 * mutual, channels.customer[loads], wires[loads], level)
+        unmetered = feeder.history.unmetered[loads].astype(complex)
+        charging = 1j * unmetered.imag.clip(max=0)
+        return cls(
+            starts,
+            own - mutual,
+            own + 2 * mutual,
+            channels.customer[loads],
+            wires[loads],
+            feeder.level,
+            unmetered - charging,
+            charging,
+        )
 
 
 def source_volts(feeder: MeteredFeeder, volts: ndarray, power: ndarray) -> ndarray:
@@ -42,7 +54,7 @@ def source_volts(feeder: MeteredFeeder, volts: ndarray, power: ndarray) -> ndarr
     channels = feeder.channels
     own, mutual = feeder.upstream
     matrix = feeder.tree.matrix(channels) + channels.coupling(own, mutual)[channels.phase]
-    return (volts + drops(matrix, volts, power)).mean(axis=1, dtype=float)
+    return (volts + drops(matrix, volts, power + feeder.history.unmetered)).mean(axis=1, dtype=float)
 
 
 def library() -> ModuleType:
@@ -68,11 +80,19 @@ def _mean_state(feeder: MeteredFeeder) -> tuple[float, ndarray]:
 
 def power_grid_model_input(feeder: MeteredFeeder) -> dict[str, ndarray]:
     circuit, (source, power) = Circuit.of(feeder), _mean_state(feeder)
-    lines, power = np.arange(len(circuit.starts)), power[:, None] * circuit.wires
+    lines, power = np.arange(len(circuit.starts)), np.r_[power, circuit.unmetered, circuit.charging]
+    power = power[:, None] * np.tile(circuit.wires, (3, 1))
+    kinds = np.repeat([0, 0, 1], len(circuit.nodes))  # constant power, or constant impedance
     nodes, z1, z0 = len(lines) + 1, circuit.z1, circuit.z0
     ends = {"from_node": circuit.starts, "to_node": lines, "from_status": 1, "to_status": 1}
     ohms = {"r1": z1.real, "x1": z1.imag, "r0": z0.real, "x0": z0.imag, "c1": 0, "c0": 0, "tan1": 0, "tan0": 0}
-    loads = {"node": circuit.nodes, "status": 1, "type": 0, "p_specified": power.real, "q_specified": power.imag}
+    loads = {
+        "node": np.tile(circuit.nodes, 3),
+        "status": 1,
+        "type": kinds,
+        "p_specified": power.real,
+        "q_specified": power.imag,
+    }
     supply = {"node": nodes - 1, "status": 1, "u_ref": source / circuit.level, "sk": STIFF}
     return {
         "node": table("input", "node", nodes, id=np.arange(nodes), u_rated=np.sqrt(3) * circuit.level),
@@ -95,13 +115,20 @@ def opendss_script(feeder: MeteredFeeder) -> str:
     for end, (start, z1, z0) in enumerate(zip(circuit.starts, circuit.z1, circuit.z0, strict=True)):
         ohms = f"r1={z1.real:.6g} x1={z1.imag:.6g} r0={z0.real:.6g} x0={z0.imag:.6g} c1=0 c0=0"
         script.append(f"New Line.to_{buses[end]} bus1={buses[start]} bus2={buses[end]} phases=3 length=1 {ohms}")
-    for name, node, wires, kva in zip(
-        _plain(feeder.meters["meter"]), circuit.nodes, circuit.wires, power / 1e3, strict=True
+    for prefix, powers, model in (
+        ("metered", power, 1),
+        ("unmetered", circuit.unmetered, 1),
+        ("cable", circuit.charging, 2),
     ):
-        place = f"bus1={buses[node]}.{wires.argmax() + 1} phases=1 kv={kv / np.sqrt(3):.8g}"
-        if wires.all():
-            place, kva = f"bus1={buses[node]} phases=3 kv={kv:.8g}", 3 * kva
-        script.append(f"New Load.{name} {place} kw={kva.real:.6g} kvar={kva.imag:.6g} model=1 vminpu=0.7 vmaxpu=1.3")
+        for name, node, wires, va in zip(
+            _plain(feeder.meters["meter"]), circuit.nodes, circuit.wires, powers, strict=True
+        ):
+            place = f"bus1={buses[node]}.{wires.argmax() + 1} phases=1 kv={kv / np.sqrt(3):.8g}"
+            if wires.all():
+                place = f"bus1={buses[node]} phases=3 kv={kv:.8g}"
+            if kva := va * wires.sum() / 1e3:
+                size = f"kw={kva.real:.6g} kvar={kva.imag:.6g}"
+                script.append(f"New Load.{prefix}_{name} {place} {size} model={model} vminpu=0.7 vmaxpu=1.3")
     return "\n".join([*script, f"Set voltagebases=[{kv:.8g}]", "CalcVoltageBases", ""])
 
 

@@ -21,8 +21,13 @@ class Flow:
 
     def __init__(self, feeder: MeteredFeeder) -> None:
         self.feeder, self.circuit = feeder, Circuit.of(feeder)
-        self.model = library().PowerGridModel(power_grid_model_input(feeder))
-        self.count = len(self.circuit.nodes)
+        self.count, components = len(self.circuit.nodes), power_grid_model_input(feeder)
+        loads = components["asym_load"]
+        self.load_ids = loads["id"][: self.count]
+        is_used = (
+            loads["p_specified"].any(axis=1) | loads["q_specified"].any(axis=1) | np.isin(loads["id"], self.load_ids)
+        )
+        self.model = library().PowerGridModel(components | {"asym_load": loads[is_used]})
         self.recorded, self.power = feeder.history.volts[:, : self.count], feeder.history.power[:, : self.count]
         self.phase = feeder.channels.phase[: self.count]
 
@@ -37,7 +42,12 @@ class Flow:
             drawn = power[rows, :, None] * circuit.wires
             update = {
                 "asym_load": table(
-                    "update", "asym_load", drawn.shape[:2], p_specified=drawn.real, q_specified=drawn.imag
+                    "update",
+                    "asym_load",
+                    drawn.shape[:2],
+                    id=self.load_ids,
+                    p_specified=drawn.real,
+                    q_specified=drawn.imag,
                 ),
                 "source": table("update", "source", (len(drawn), 1), u_ref=source[rows, None] / circuit.level),
             }

@@ -7,12 +7,14 @@ import pandas as pd
 from numpy import ndarray
 
 from locum.errors import LocumError
+from locum.identify.laws.estimate import LINE_TOLERANCE
 from locum.identify.meters.answers import HostingCapacity
 from locum.identify.meters.flow import Flow
 from locum.identify.meters.result import MeteredFeeder, is_close, labels, stamp
 from locum.identify.meters.uncertainty import Z95
 
 LINE_KV = (0.208, 0.4, 0.48, 0.69, 3.3, 4.16, 6, 6.6, 10, 11, 12.47, 13.2, 13.8, 15, 20, 22, 24.9, 30, 33, 34.5)
+CAUTION = 2.0  # standard errors: a doubtful capacity is lowered until it is unlikely to be a tenth too high
 USUAL_RAISE = 1.02  # a busbar is held a little above its nominal voltage
 CRITICAL_TIMES, EXTREME_TIMES, MOST_STEPS, TOLERANCE = 6, 8, 16, 2e-3
 
@@ -25,10 +27,9 @@ def hosting_capacity(
     limit = _nominal(flow.circuit.level, nominal_v) * (1 + sign * _checked(limit_percent) / 100)
     room = sign * (limit - flow.recorded)
     shares = flow.shares(feeder.channels.of_customers[:, : flow.count])
-    matrix = (
-        feeder.tree.matrix(feeder.channels) + feeder.channels.coupling(*feeder.upstream)[feeder.channels.phase]
-    ).real
-    slopes = shares @ matrix[: flow.count, : flow.count].T / limit  # (customer, channel): volts for each watt
+    matrix = feeder.tree.matrix(feeder.channels) + feeder.channels.coupling(*feeder.upstream)[feeder.channels.phase]
+    matrix = matrix[: flow.count, : flow.count]
+    slopes = shares @ matrix.real.T / limit  # (customer, channel): volts for each watt
     rows, watts = _critical_times(room, shape, slopes)
 
     unique, place = np.unique(rows, return_inverse=True)
@@ -55,11 +56,18 @@ def hosting_capacity(
         at, limited = np.divmod((change / room[rows]).reshape(len(shares), -1).argmax(axis=1), flow.count)
         times, pick = rows[everyone, at], (everyone, at, limited)
         slope = ((change[pick] - changes(0.9 * watts, everyone)[pick]) / (0.1 * watts)).clip(1e-30)
-        error = flow.error(limited, (watts * shape[times])[:, None] * shares / limit)
+        amps = (watts * shape[times])[:, None] * shares / limit
+        angle = sign * (amps * matrix.imag[limited]).sum(axis=1, keepdims=True) / limit  # it brings the reactance in
+        error = flow.error(limited, amps * (1 - 1j * angle))
         error = np.hypot(error, feeder.details.volt_error[limited]) / slope
-        error = np.where(is_found, np.fmin(error, watts), watts / 2)  # or else the flow fails before the limit
-        capacity, low, high = watts, (watts - Z95 * error).clip(0), watts + Z95 * error
-        is_sure = is_found & is_close(watts, error)
+        # Far out, the reactance turns the voltage back, and the flow fails before the limit is reached.
+        own = shares.argmax(axis=1)
+        of_reactance = flow.error(own, 1j * shares) / (abs((shares * matrix.imag[own]).sum(axis=1)) + 1e-12)
+        doubt = np.where(is_found, error / watts, np.hypot(of_reactance, 0.1))
+        doubt = np.fmin(np.where(abs(angle[:, 0]) > 0.2, np.fmin(doubt, np.hypot(of_reactance, 0.1)), doubt), 1)
+        low, high = watts * (1 - Z95 * doubt).clip(0), watts * (1 + Z95 * doubt)
+        capacity = watts * np.minimum(1, (1 + LINE_TOLERANCE) * np.exp(-CAUTION * doubt))
+        is_sure = is_found & is_close(watts, doubt * watts)
     is_sound = flow.is_sound[limited] & ((shares > 0) <= flow.is_sound).all(axis=1)
     table = {"meter": feeder.customers, "capacity_kw": capacity / 1e3, "low_kw": low / 1e3, "high_kw": high / 1e3}
     table |= {"trust": labels(is_sound & is_sure), "limited_at": feeder.details.names[limited]}

@@ -14,6 +14,7 @@ from locum.identify.meters.series import LOW_VOLTAGE, Series
 
 STARTS = 16
 DECISIVE = 25.0  # χ² between the best phase and the next
+MOST_BY_VOLTAGE = 200.0  # this χ² rests on the tree, so the head's power can overrule it
 ROWS_CHECKED = 4096
 
 
@@ -184,4 +185,7 @@ def voltage_evidence(
         misfit[:, wire] = np.minimum(squares.min(axis=1), turned) / count - leak
     least = misfit.min(axis=1, keepdims=True)
     excess = (misfit - least) / np.maximum(least, variance[:, None])
-    return np.minimum(count[:, None] / 4, 500) * excess * (count > 1)[:, None]
+    excess *= np.sqrt(np.minimum(variance[:, None] / least.clip(1e-12), 1))  # shared patterns persist, and tell less
+    return MOST_BY_VOLTAGE * np.tanh(
+        np.minimum(count[:, None] / 4, 500) * excess * (count > 1)[:, None] / MOST_BY_VOLTAGE
+    )

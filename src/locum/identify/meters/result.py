@@ -41,6 +41,7 @@ class History:
     times: ndarray
     volts: ndarray  # (time, channel), corrected for gains, noise and gaps
     power: ndarray  # (time, channel), VA on one phase
+    unmetered: ndarray  # (channel,) constant VA that stands for unmetered load and the cables' charging
 
 
 def stamp(time: np.datetime64) -> str:
@@ -75,6 +76,7 @@ class MeteredFeeder:
     tree: Lines
     uncertainty: Uncertainty
     history: History
+    level: float  # the usual voltage, from phase to neutral
     sees_busbar: bool
     has_known_scale: bool
     held_out: HeldOut
@@ -180,7 +182,8 @@ class MeteredFeeder:
     def power_grid_model(self) -> dict[str, ndarray]:
         """The feeder with its mean loads, as the input of a `power_grid_model.PowerGridModel`.
 
-        Node k is `bus_names[k]`, and the last node is the source. Load k is row k of `meters`.
+        Node k is `bus_names[k]`, and the last node is the source. There are three sets of loads, each in
+        the order of `meters`: the metered ones, the unmetered ones, and the cables' charging.
         """
         return self._study("export:power_grid_model_input")(self)
 

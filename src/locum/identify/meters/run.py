@@ -1,5 +1,7 @@
 """From readings to a checked feeder."""
 
+from dataclasses import replace
+
 import numpy as np
 from numpy import ndarray
 
@@ -7,7 +9,7 @@ from locum.errors import listed
 from locum.identify.laws.estimate import Finding
 from locum.identify.measurements import Readings
 from locum.identify.meters import checks
-from locum.identify.meters.changes import find_change
+from locum.identify.meters.changes import Change, find_change
 from locum.identify.meters.circuit import Lines, drops
 from locum.identify.meters.clocks import align_whole_intervals
 from locum.identify.meters.effects import SURE, checked_supply, effects_of, guess_exports, settle_signs
@@ -15,7 +17,7 @@ from locum.identify.meters.estimation import Estimation
 from locum.identify.meters.impedances import Fit, fit_lines
 from locum.identify.meters.phases import DECISIVE, find_phases, is_one_circuit, margin, on_one_wire
 from locum.identify.meters.result import History, MeteredFeeder, Meters, stamp
-from locum.identify.meters.series import FEWEST_ROWS, LOW_VOLTAGE, Series, fill_powers, series_of
+from locum.identify.meters.series import FEWEST_ROWS, LOW_VOLTAGE, Series, fill_powers, series_of, usable_rows
 from locum.identify.meters.uncertainty import Uncertainty
 from locum.identify.meters.upstream import Upstream, fit_upstream
 
@@ -23,111 +25,127 @@ HELD_OUT = 0.2  # the last share of the time
 MOST_PASSES, MOST_CHANGES, BLOCKS = 6, 3, 28
 LEAST_BIAS, UNMETERED_BIAS, SHIFT_BIAS = 0.003, 0.015, 0.1  # shares of a drop; the last is for each interval of shift
 UNKNOWN_VARS_BIAS = {True: 0.08, False: 0.4}  # at low and at medium voltage
+TRANSFORMER_RATIO = {True: 4.0, False: 20.0}  # the usual X/R
+CHARGING_BIAS = 0.015  # where no head meter shows the cables' charging current
+EXPORTS_BIAS = 0.08  # where the direction of solar power was inferred
 FEW_READINGS = 0.5  # of the rows
 
 
 def identify_meters(readings: Readings, substation: object = None, are_totals: bool = False) -> MeteredFeeder:
     """`are_totals` says that on a balanced feeder, a meter's only channel holds the power of three phases."""
-    series = series_of(readings, substation)
-    state, whole_intervals, power_coverage = _start(series, are_totals)
-    findings: list[Finding] = []
-    switched: list[np.datetime64] = []
-    earlier_busbar, objection = [], None
+    earlier: list[History] = []  # of each state that the feeder has left, with the busbar's voltage at each channel
+    notes, switched, objection = list(readings.notes), [], None
     while True:
-        fitted = _fit_early_rows(state)
-        change = find_change(state.residual, state.drops)
+        series = series_of(readings, substation)
+        state, whole_intervals, power_coverage = _start(series, are_totals)
+        fitted, change = _fit_early_rows(state)
         if change is None:
             break
-        switched.append(state.series.times[change.row])
-        when, names = stamp(switched[-1]), listed(np.array(series.names)[change.channels])
-        if len(state.series.times) - change.row < FEWEST_ROWS or len(switched) > MOST_CHANGES:
-            objection = f"the feeder changed at {when}, most at {names}, and too few readings follow in one state"
+        switched.append(stamp(series.times[change.row]))
+        event = f"feeder changed at {switched[-1]}, most at {listed(np.array(series.names)[change.channels])}"
+        if usable_rows(readings)[change.row :].sum() < FEWEST_ROWS or len(switched) > MOST_CHANGES:
+            objection = f"the {event}, and too few readings follow in one state"
             break
-        series.notes.append(f"The feeder changed at {when}, most at {names}. The model is of its state since then.")
-        earlier_busbar.append((state.volts + state.drops)[: change.row])
-        state.forget_before(change.row)
+        notes.append(f"The {event}. The model is of its state since then.")
+        before, after = slice(change.row), slice(change.row, None)
+        earlier.append(
+            History(series.times[before], (state.volts + state.drops)[before], series.power[before], state.unmetered)
+        )
+        readings = replace(
+            readings, **{name: getattr(readings, name)[after] for name in ("times", "volts", "watts", "vars")}
+        )
+        del state, series
     held_out = checks.check_held_out(state.residual, state.drops, fitted, state.noise, state.channels)
-
-    moments, search = state.refit(slice(None), in_detail=True)
-    assert state.fit is not None and state.tree is not None
-    fit, channels, customers = state.fit, state.channels, ~series.is_head
-    rivals = search.near_misses(state.tree)
-    del search
-    guess = np.r_[fit.lines.own.real, np.zeros(len(rivals))]
-    pooled = fit_lines(moments, channels, np.vstack([fit.lines.feeds, rivals]), guess, state.prior, 2, BLOCKS)
-    misfit = checks.misfit(moments, fit, channels, state.noise)
-    scale, scale_error = checks.power_scales(moments, fit, channels)
-    del moments
-    upstream = _upstream(state)
+    fit, pooled, misfit, is_scaled = _fit_all_rows(state)
+    upstream, channels = _upstream(state, fit.lines), state.channels
 
     objection = objection or held_out.objection
-    if objection is None and np.median(misfit[customers]) > checks.WORST_MISFIT:
-        objection = f"{np.median(misfit[customers]):.0%} of a usual drop follows the loads as it cannot in a tree"
+    if objection is None and (usual := np.median(misfit[~series.is_head])) > checks.WORST_MISFIT:
+        objection = f"{usual:.0%} of a usual drop follows the loads as it cannot in a tree"
     if objection is None:
-        paths = (fit.lines.own @ fit.lines.feeds) + (0 if state.sees_busbar else complex(*upstream.parts[:2]))
-        checks.check_units(paths, state.level)
-    else:
-        remedy = (
-            "Check the clocks, that the meters share one transformer, and that no loop is closed; or wait for data."
-        )
-        findings.append(Finding("The whole feeder", objection, remedy))
-
-    is_sound = np.full(len(customers), objection is None)
-    doubts = {
-        "fewer than half of their voltages or powers were read": (
-            np.minimum(state.coverage, power_coverage) < FEW_READINGS,
-            "Give more of their readings.",
-        ),
-        "their voltages do not follow the others' as on one feeder": (
-            _strays(state, misfit),
-            "Check that they belong to this transformer, and their clocks.",
-        ),
-        "their powers do not match their effect on the neighbours' voltages": (
-            abs(scale - 1) > 0.15 + 2 * SURE * scale_error,
-            "Check their multipliers, and whether they meter the whole customer.",
-        ),
-    }
-    for why, (is_doubtful, remedy) in doubts.items():
-        if (is_doubtful := is_doubtful & customers & is_sound).any():
-            findings.append(Finding(listed(np.array(series.names)[is_doubtful], 12), why, remedy))
-            is_sound &= ~is_doubtful
+        behind = 0 if state.sees_busbar else complex(*upstream.parts[:2])
+        checks.check_units(fit.lines.own @ fit.lines.feeds + behind, state.level)
+    is_stray = _strays(state, misfit)
+    is_sound, findings = _doubts(series, objection, np.minimum(state.coverage, power_coverage), is_stray, is_scaled)
     phase_is_sure = (margin(state.check_phases(), channels.phase) > DECISIVE) & state.phases.are_distinct
-    phase_is_sure &= (objection is None) & ~_strays(state, misfit)
-    has_known_scale = (
-        channels.wires == 3 or series.is_total.any() or (series.terminal >= 0).any() or state.level > LOW_VOLTAGE
-    )
-    findings += _general_findings(state, has_known_scale)
+    phase_is_sure &= (objection is None) & ~is_stray
+    says_phases = series.is_total.any() or (series.terminal >= 0).any()
+    has_known_scale = bool(channels.wires == 3 or says_phases or state.level > LOW_VOLTAGE)
     _note_corrections(series, state, *whole_intervals)
-
-    early_s = (whole_intervals[0] + state.early) * series.interval
-    meters = Meters(
-        np.array(series.names), series.is_total, is_sound, phase_is_sure, state.gain - 1.0, -early_s, _volt_error(state)
-    )
-    volts = state.volts
-    if switched and earlier_busbar:  # as they would have been in the present state
-        busbar = np.vstack(earlier_busbar)
-        busbar = (busbar @ _means_of_wires(state))[:, channels.phase]
-        earlier = busbar
-        for _ in range(3):
-            earlier = busbar - drops(state.matrix, earlier, series.power[: len(busbar)])
-        volts = np.vstack([earlier, volts])
+    clock_s = -(whole_intervals[0] + state.early) * series.interval
+    gain = state.gain.astype(float) - 1
     return MeteredFeeder(
         customers=series.customers,
         channels=channels,
         letters=state.phases.letters,
-        details=meters,
+        details=Meters(
+            np.array(series.names), series.is_total, is_sound, phase_is_sure, gain, clock_s, _volt_error(state)
+        ),
         tree=fit.lines,
         uncertainty=_uncertainty(state, fit, pooled, upstream, misfit, held_out),
-        history=History(series.times, volts, series.power),
+        history=_history(state, earlier),
+        level=state.level,
         sees_busbar=state.sees_busbar,
-        has_known_scale=bool(has_known_scale),
+        has_known_scale=has_known_scale,
         held_out=held_out,
         objection=objection,
-        switched=[stamp(time) for time in switched],
+        switched=switched,
         rows_used=int((state.row_weights(slice(None)) > 0).sum()),
-        notes=series.notes,
-        findings=findings,
+        notes=notes + series.notes,
+        findings=findings + _general_findings(state, has_known_scale),
     )
+
+
+def _fit_all_rows(state: Estimation) -> tuple[Fit, Fit, ndarray, ndarray]:
+    """The tree's fit; that of the tree with its rivals; each channel's misfit; and whose power has a wrong factor."""
+    moments, search = state.refit(slice(None), in_detail=True)
+    assert state.fit is not None and state.tree is not None
+    fit, channels, rivals = state.fit, state.channels, search.near_misses(state.tree)
+    del search
+    guess = np.r_[fit.lines.own.real, np.zeros(len(rivals))]
+    pooled = fit_lines(moments, channels, np.vstack([fit.lines.feeds, rivals]), guess, state.prior, 1, BLOCKS)
+    scale, error = checks.power_scales(moments, fit, channels)
+    return fit, pooled, checks.misfit(moments, fit, channels, state.noise), abs(scale - 1) > 0.15 + 2 * SURE * error
+
+
+def _doubts(
+    series: Series, objection: str | None, coverage: ndarray, is_stray: ndarray, is_scaled: ndarray
+) -> tuple[ndarray, list[Finding]]:
+    """Against which channels nothing speaks, and what speaks against the others."""
+    if objection is not None:
+        remedy = (
+            "Check the clocks, that the meters share one transformer, and that no loop is closed; or wait for data."
+        )
+        return np.zeros(len(coverage), bool), [Finding("The whole feeder", objection, remedy)]
+    doubts = (
+        (coverage < FEW_READINGS, "fewer than half of their voltages or powers were read", "Give more readings."),
+        (is_stray, "their voltages do not follow the others'", "Check their clocks, and that they are on this feeder."),
+        (is_scaled, "their powers do not match their effect on other voltages", "Check their multipliers and units."),
+    )
+    is_sound, findings = np.ones(len(coverage), bool), []
+    for is_doubtful, why, remedy in doubts:
+        if (is_doubtful := is_doubtful & ~series.is_head & is_sound).any():
+            findings.append(Finding(listed(np.array(series.names)[is_doubtful], 12), why, remedy))
+            is_sound &= ~is_doubtful
+    return is_sound, findings
+
+
+def _history(state: Estimation, earlier: list[History]) -> History:
+    """All recorded hours. Those before a change have the voltages that the present feeder would have had."""
+    parts = [History(state.series.times, state.volts, state.series.power, state.unmetered)]
+    for part in reversed(earlier):
+        if part.volts.shape[1] != state.volts.shape[1]:  # it was taken for balanced, and the present state is not
+            break
+        volts = busbar = (part.volts @ _means_of_wires(state))[:, state.channels.phase]
+        for _ in range(3):
+            volts = busbar - drops(state.matrix, volts, part.power + state.unmetered)
+        parts.insert(0, replace(part, volts=volts))
+    if len(parts) == 1:
+        return parts[0]
+    times, volts, power = (
+        np.concatenate([getattr(part, name) for part in parts]) for name in ("times", "volts", "power")
+    )
+    return History(times, volts, power, state.unmetered)
 
 
 def _start(series: Series, are_totals: bool) -> tuple[Estimation, tuple[ndarray, int], ndarray]:
@@ -139,7 +157,7 @@ def _start(series: Series, are_totals: bool) -> tuple[Estimation, tuple[ndarray,
     effects = effects_of(series)
     if settle_signs(series, effects):
         effects = effects_of(series)
-    supply = checked_supply(series, lost, series.is_head.sum())
+    supply = checked_supply(series, lost)
     if is_one_circuit(series, level):
         phases = on_one_wire(series)
     else:
@@ -147,25 +165,24 @@ def _start(series: Series, are_totals: bool) -> tuple[Estimation, tuple[ndarray,
     if phases.channels.wires == 1 and are_totals and not series.is_total.any():
         series.is_total = series.terminal < 0
         series.power[:, series.is_total] /= 3
-        supply = checked_supply(series, lost, series.is_head.sum())
+        supply = checked_supply(series, lost)
     if supply is not None and supply.shape[1] < phases.channels.wires:
         supply = None
     series.power[:, series.is_head] = 0
     return Estimation(series, phases, supply, level), whole_intervals, 1 - lost.mean(axis=0)
 
 
-def _fit_early_rows(state: Estimation) -> int:
-    """Fit all but the held-out rows, and return their number."""
+def _fit_early_rows(state: Estimation) -> tuple[int, Change | None]:
+    """Fit all but the held-out rows. Returns their number, and a change of the feeder, if all rows show one."""
     rows = int(np.searchsorted(state.read.sum(axis=1).cumsum(), (1 - HELD_OUT) * state.read.sum()))
-    if state.tree is None:
-        state.refit(slice(rows))
+    state.refit(slice(rows))
     state.refit(slice(rows), afresh=True)
     for _ in range(MOST_PASSES - 2):
         was_mended = state.mend()
         state.refit(slice(rows))
         if not was_mended:
             break
-    return rows
+    return rows, find_change(state.residual, state.drops, state.has_unmetered)
 
 
 def _means_of_wires(state: Estimation) -> ndarray:
@@ -174,14 +191,19 @@ def _means_of_wires(state: Estimation) -> ndarray:
     return (weights.T / weights.sum(axis=1).clip(1e-20)).astype(np.float32)
 
 
-def _upstream(state: Estimation) -> Upstream:
-    amps = (state.series.power / state.volts) @ state.channels.on_wires.T.astype(np.float32)
-    if (rest := state.unmetered_amps()) is not None:
-        amps = amps + rest
+def _upstream(state: Estimation, lines: Lines) -> Upstream:
+    rest = state.varying_rest()
     busbar = (state.volts + state.drops) @ _means_of_wires(state)
     used = state.channels.on_wires.any(axis=1)
     busbar[:, ~used] = busbar[:, used].mean(axis=1, keepdims=True)
-    return fit_upstream(busbar, amps, state.row_weights(slice(None)) > 0, 4 if state.is_shifted else 1)
+    amps, power = state.amps, state.loads()
+    if rest is not None:
+        amps, power = amps + rest, power + rest * busbar
+    ratio = TRANSFORMER_RATIO[state.level < LOW_VOLTAGE] if state.sees_busbar else 2.0  # the latter includes lines
+    doubt = np.median(abs(lines.own @ lines.feeds)) * (0.05 if state.has_unmetered else 0.005) * (not state.sees_busbar)
+    return fit_upstream(
+        busbar, amps, power, state.row_weights(slice(None)) > 0, 4 if state.is_shifted else 1, ratio, doubt
+    )
 
 
 def _strays(state: Estimation, misfit: ndarray) -> ndarray:
@@ -209,8 +231,16 @@ def _uncertainty(
     shifted = SHIFT_BIAS * (abs(state.late) + np.maximum(abs(state.early), state.early.std()))
     unforeseen = max(abs(held_out.scale - 1) - 2 * held_out.scale_error, 0)
     bias = np.sqrt(LEAST_BIAS**2 + (UNMETERED_BIAS * state.has_unmetered) ** 2 + shifted**2 + unforeseen**2 + misfit**2)
-    is_blind = state.has_unmetered and state.supply is None  # so unmetered current passes for impedance upstream
-    lacks_vars = ~state.series.has_vars & ~state.series.is_head
+    if state.supply is None and state.level > LOW_VOLTAGE:
+        bias = np.hypot(bias, CHARGING_BIAS)
+    if state.series.may_export.any():
+        bias = np.hypot(bias, EXPORTS_BIAS)
+    blind = 0.0  # without the head's power, unmetered current passes for impedance upstream
+    if state.supply is None:
+        blind = 0.3 if state.has_unmetered else 0.15 if state.channels.wires == 1 else 0.02
+    lacks_vars = (
+        np.where(state.series.unsigned[1], _doubt_of_signs(state), ~state.series.has_vars) * ~state.series.is_head
+    )
     lacks_vars = np.maximum(lacks_vars, lacks_vars[~state.series.is_head].mean())
     return Uncertainty(
         np.vstack([pooled.lines.feeds, np.ones(len(state.series.customers), bool)]),
@@ -219,9 +249,18 @@ def _uncertainty(
         np.concatenate([pooled.draws, upstream.draws[..., None]], axis=2).astype(np.float32),
         np.pad(pooled.by_block, ((0, 0), (0, 0), (0, 1))).astype(np.float32),
         bias,
-        float(np.hypot(2 * np.median(bias), 0.3 * is_blind + 0.5 * lacks_vars.mean())),
+        float(np.hypot(2 * np.median(bias), blind + 0.5 * lacks_vars.mean())),
         UNKNOWN_VARS_BIAS[state.level < LOW_VOLTAGE] * lacks_vars,
     )
+
+
+def _doubt_of_signs(state: Estimation) -> float:
+    """The share of the head's steps in reactive power that the customers' miss, as their signs are only assumed."""
+    rest = state.rest()
+    if rest is None or not state.series.has_vars[state.series.is_head].all():
+        return 1.0
+    missed, whole = (np.diff(amps.imag, axis=0).std() for amps in (rest, rest + state.amps))
+    return float(min(missed / (whole + 1e-12), 1))
 
 
 def _general_findings(state: Estimation, has_known_scale: bool) -> list[Finding]:

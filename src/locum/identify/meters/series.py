@@ -30,11 +30,17 @@ class Series:
     has_vars: ndarray  # (channel,) bool
     unsigned: ndarray  # (2, channel) bool, for P and for Q
     is_total: ndarray  # (channel,) bool: it stands for three equal phases
+    may_export: ndarray  # (hour, channel) bool: where a power of unknown sign may be negative
     notes: list[str]
 
     @property
     def is_head(self) -> ndarray:
         return self.customer < 0
+
+    @property
+    def hour(self) -> ndarray:
+        """(time,): hours since the start, modulo 24."""
+        return (np.arange(len(self.times)) % self.day) * 24 // self.day
 
     @property
     def day(self) -> int:
@@ -51,7 +57,8 @@ def series_of(readings: Readings, substation: object) -> Series:
             raise unknown("meter at the substation", substation, meters)
     customers = [name for name in meters if name != head]
     _check_size(readings, len(customers))
-    notes, owners = list(readings.notes), np.array(readings.meters)
+    notes: list[str] = []
+    owners = np.array(readings.meters)
     own = {name: np.flatnonzero(owners == name) for name in [*customers, *([head] if head else [])]}
     is_balanced = _is_balanced(readings, own, customers)
 
@@ -71,11 +78,10 @@ def series_of(readings: Readings, substation: object) -> Series:
 
     shape = len(readings.times), len(columns)
     volts, power = np.full(shape, np.nan, np.float32), np.empty(shape, np.complex64)
-    has_vars, is_total = np.zeros((2, len(columns)), bool)
+    has_vars, is_total = np.zeros(len(columns), bool), np.full(len(columns), is_balanced)
     for place, (_, _, _, channels, has_volts) in enumerate(columns):
         if has_volts:
             volts[:, place] = _without_outages(readings.volts[:, channels].mean(axis=1))
-        is_total[place] = is_balanced and (readings.balanced[channels[0]] or len(channels) == 3)
         phases = 3 if is_balanced or not has_volts else 1
         watts, reactive = (part[:, channels].sum(axis=1) / phases for part in (readings.watts, readings.vars))
         has_vars[place] = np.isfinite(reactive).any() and np.nanmax(abs(reactive)) > 0
@@ -93,11 +99,16 @@ def series_of(readings: Readings, substation: object) -> Series:
         power,
         has_vars,
         np.array([readings.unsigned_watts[first], readings.unsigned_vars[first] & has_vars]),
-        is_total | is_balanced,
+        is_total,
+        np.zeros((24, len(columns)), bool),
         notes,
     )
     _check_levels(series)
     return series
+
+
+def usable_rows(readings: Readings) -> ndarray:
+    return readings.complete.mean(axis=1) >= 0.25
 
 
 def _check_size(readings: Readings, customers: int) -> None:
@@ -108,7 +119,7 @@ def _check_size(readings: Readings, customers: int) -> None:
         )
     if customers < FEWEST_CUSTOMERS:
         raise LocumError(f"A feeder needs at least {FEWEST_CUSTOMERS} customers' meters, and there are {customers}.")
-    rows = (readings.complete.mean(axis=1) >= 0.25).sum()
+    rows = usable_rows(readings).sum()
     if rows < FEWEST_ROWS:
         raise LocumError(
             f"Only {rows} times have a voltage and an active power from at least a quarter of the meters, and "

@@ -4,12 +4,14 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy import ndarray
+from scipy.special import softmax
 
 from locum.identify.meters.circuit import Channels, side_by_side
 from locum.identify.meters.impedances import DRAWS, PARTS
 
 BLOCKS = 32
-USUAL_RATIO = 3.0  # of reactance to resistance, where no reactive power was measured
+RATIO_DOUBT = 0.7  # of the logarithm of X/R, before the data are seen
+UNUSUAL = 0.02  # the chance that X/R is nothing like the usual one
 
 
 class Upstream(NamedTuple):
@@ -17,20 +19,25 @@ class Upstream(NamedTuple):
     draws: ndarray  # (draw, part): errors
 
 
-def fit_upstream(busbar: ndarray, amps: ndarray, usable: ndarray, span: int) -> Upstream:
-    """Regress changes over `span` rows of the busbar's (time, wire) voltage on those of its currents.
+def fit_upstream(
+    busbar: ndarray, amps: ndarray, power: ndarray, usable: ndarray, span: int, ratio: float, doubt: float
+) -> Upstream:
+    """Find the impedance with which the source's changes over `span` rows are independent of the loads'.
 
-    The source drifts, and its taps change. Differences remove the first, and rows with large residuals the second.
+    Arrays are (time, wire), and `amps` are (P + jQ)/V. They fall as the source rises, so the loads' `power` stands in
+    for them as the instrument. Rows with a tap change are left out. `ratio` is the X/R to expect, and `doubt` the
+    ohms that may have been counted among the lines instead.
     """
-    wires = busbar.shape[1]
+    wires, busbar = busbar.shape[1], busbar.astype(float)
     usable = usable[span:] & usable[:-span]
-    fall, steps = (busbar[:-span] - busbar[span:])[usable].astype(float), (amps[span:] - amps[:-span])[usable]
+    steps = (power[span:] - power[:-span])[usable] / busbar.mean()
     phases = Channels(np.arange(wires), np.arange(wires), wires)
     design = np.stack([side_by_side(steps) @ side_by_side(phases.coupling(*part)).T for part in PARTS], axis=2)
-    scale = np.sqrt((fall**2).mean() / (abs(steps) ** 2).mean()) + 1e-12
-    calm, parts = np.ones(len(fall), bool), np.zeros(len(PARTS))
-    for _ in range(6):
-        left = fall - design @ parts
+    scale = np.sqrt(((busbar[span:] - busbar[:-span]) ** 2).mean() / (abs(steps) ** 2).mean()) + 1e-12
+    calm, parts = np.ones(len(steps), bool), np.zeros(len(PARTS))
+    for _ in range(8):
+        source = abs(busbar + amps.conj() @ phases.coupling(*parts.view(complex)).T)
+        left = (source[:-span] - source[span:])[usable]
         covariance = np.atleast_2d(np.cov(left[calm].T))
         whiten = np.linalg.inv(np.linalg.cholesky(covariance + (1e-8 * covariance.trace() + 1e-12) * np.eye(wires)))
         white, left = whiten @ design, left @ whiten.T
@@ -43,12 +50,28 @@ def fit_upstream(busbar: ndarray, amps: ndarray, usable: ndarray, span: int) -> 
         scores = np.einsum("twp,tw->tp", white, left) * calm[:, None]
         parts = parts + inverse @ (scores.sum(axis=0) - prior @ parts)
     blocks = np.array([part.sum(axis=0) for part in np.array_split(scores - scores.mean(axis=0), BLOCKS)])
-    covariance = inverse @ (1.5 * blocks.T @ blocks + prior) @ inverse  # the half is for the rows that were left out
-    draws = np.random.default_rng(1).multivariate_normal(np.zeros(len(PARTS)), covariance, DRAWS, method="eigh")
-    parts[0] = max(parts[0], 0)
-    if not steps.imag.any():
-        parts[1] = USUAL_RATIO * parts[0]
-        draws[:, 1] *= parts[1] / draws[:, 1].std()
-    parts[1] = max(parts[1], 0)
-    seen = np.arange(len(PARTS)) < (4 if wires == 3 else 2)
-    return Upstream(parts * seen, draws * seen)
+    covariance = inverse @ (1.3 * blocks.T @ blocks + prior) @ inverse  # the more is for the rows that were left out
+    covariance[:2, :2] += doubt**2 * np.eye(2)
+    draws = _with_usual_ratio(parts, covariance, ratio) * (np.arange(len(PARTS)) < (4 if wires == 3 else 2))
+    return Upstream(draws.mean(axis=0), (draws - draws.mean(axis=0))[:DRAWS])
+
+
+def _with_usual_ratio(parts: ndarray, covariance: ndarray, ratio: float) -> ndarray:
+    """Draws from the posterior. P and Q often change together, and then only the prior can tell R from X."""
+    rng, precision = (
+        np.random.default_rng(1),
+        np.linalg.inv(covariance[:2, :2] + (1e-3 * np.hypot(*parts[:2])) ** 2 * np.eye(2)),
+    )
+    logs = np.linspace(-4, 6, 4001)
+    rays = np.column_stack([np.ones(len(logs)), np.exp(logs)]) / np.hypot(1, np.exp(logs))[:, None]
+    along = ((rays @ precision) * rays).sum(axis=1)
+    size = (rays @ precision @ parts[:2] / along).clip(0)  # the best one on each ray
+    usual = np.exp(-(((logs - np.log(ratio)) / RATIO_DOUBT) ** 2) / 2) / (np.sqrt(2 * np.pi) * RATIO_DOUBT)
+    chances = softmax(size**2 * along / 2 + np.log(usual + UNUSUAL / np.ptp(logs)))
+    ray = rng.choice(len(logs), 10 * DRAWS, p=chances)
+    own = rays[ray] * abs(rng.normal(size[ray], 1 / np.sqrt(along[ray])))[:, None]
+    follow = precision @ covariance[:2, 2:]
+    left = rng.multivariate_normal(
+        parts[2:], covariance[2:, 2:] - covariance[2:, :2] @ follow, len(ray), check_valid="ignore"
+    )
+    return np.hstack([own, left + (own - parts[:2]) @ follow])
