@@ -208,6 +208,33 @@ def test_a_balanced_cable_feeder_gives_positive_sequence_paths():
     assert result.what_if(generation={"m7": 1}).meters["change_v"][7] == pytest.approx(rise[:, 7].mean(), rel=0.03)
 
 
+@pytest.mark.parametrize(("head", "options"), [("three", {}), ("one", {"base_kv": 0.4}), ("one", {})])
+def test_totals_beside_phase_voltages_are_never_trusted_as_one_phase(head, options):
+    feeder, scale = Feeder(is_medium=True), 230 / Feeder(is_medium=True).level
+    volts, power = (means(values) for values in truth(feeder))
+    volts, power = scale * volts, 60 * scale**2 * power  # the same feeder at low voltage, with a sixtieth of the ohms
+    channels = {name: (k, 3) for k, name in enumerate(NAMES[:11])}
+    channels |= {"head": (14, 3)} if head == "one" else {f"head_{phase}": (14, 1) for phase in "abc"}
+    table = {"time": TIMES}
+    for name, (k, phases) in channels.items():
+        table[f"vm_{name} [V]"] = volts[:, k].round(2)
+        table[f"p_{name} [W]"], table[f"q_{name} [var]"] = phases * power[:, k].real, phases * power[:, k].imag
+    meters = recover(pd.DataFrame(table), **options).meters
+    if head == "one" and not options:
+        assert (meters["trust"] == "unreliable").all()
+    else:
+        assert np.median(meters["path_r_ohm"] / feeder.paths.real[:11] * 60) == pytest.approx(1, rel=0.05)
+
+
+def test_a_meter_of_another_feeder_is_named():
+    table = export()
+    table["vm_m3 [V]"] = table["vm_m3 [V]"].to_numpy()[::-1]
+    result = recover(table)
+    meters = result.meters.drop(index=3)
+    assert says(result, "m3: their voltages do not follow") and result.meters["trust"][3] == "unreliable"
+    np.testing.assert_allclose(meters["path_r_ohm"], FEEDER.paths.real[meters.index], rtol=0.05)
+
+
 def test_a_what_if_gives_the_true_voltages_at_all_hours(result):
     power, source = (means(values) for values in loads())
     added = np.where(CUSTOMER == 11, 3000, 0) - np.where(CUSTOMER == 6, 6000, 0)
@@ -283,4 +310,4 @@ def test_the_commands_write_what_python_returns(result, tmp_path):
 def test_a_stored_feeder_opens():
     stored = load(Path(__file__).parents[1] / "stored" / "format-2" / "smart-meters")
     assert_recovered(stored, within=0.03)
-    assert stored.what_if(generation={"m7": 0.005}).meters["change_v"][7] == pytest.approx(3.7, abs=0.2)
+    assert stored.what_if(generation={"m7": 0.005}).meters["change_v"][7] == pytest.approx(3.41, rel=0.02)

@@ -17,6 +17,7 @@ from locum.identify.measurements import Conventions, Measurements, Readings, rea
 from locum.identify.measurements.columns import read_column_map
 from locum.identify.meters.result import MeteredFeeder
 from locum.identify.meters.run import identify_meters
+from locum.identify.meters.series import in_single_precision
 from locum.identify.methods import DEFAULTS, METHODS, PAPER_LEARNER
 from locum.identify.result import Identification
 from locum.identify.storage import check_folder
@@ -89,6 +90,7 @@ def identify(
             raise LocumError(
                 f"Smart meters have a method of their own, which takes no {listed(unused)}. Leave that out."
             )
+        data = in_single_precision(data)
         feeder = identify_meters(data, substation, are_totals=base_kv is not None)
         for note in feeder.notes:
             warnings.warn(note, LocumWarning, stacklevel=2)

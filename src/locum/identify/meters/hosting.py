@@ -14,7 +14,7 @@ from locum.identify.meters.result import MeteredFeeder, is_close, labels, stamp
 from locum.identify.meters.uncertainty import Z95
 
 LINE_KV = (0.208, 0.4, 0.48, 0.69, 3.3, 4.16, 6, 6.6, 10, 11, 12.47, 13.2, 13.8, 15, 20, 22, 24.9, 30, 33, 34.5)
-CAUTION = 2.0  # standard errors: a doubtful capacity is lowered until it is unlikely to be a tenth too high
+CAUTION = 1.65  # standard errors: a doubtful capacity is lowered until it is unlikely to be a tenth too high
 USUAL_RAISE = 1.02  # a busbar is held a little above its nominal voltage
 CRITICAL_TIMES, EXTREME_TIMES, MOST_STEPS, TOLERANCE = 6, 8, 16, 2e-3
 

@@ -146,6 +146,7 @@ def fit_lines(
     fit = Fit(lines, values[len(design.line) :], prior, as_parts(draws), as_parts(by_block))
     if not blocks:
         return fit
+    del normal
     rng = np.random.default_rng(0)
     of_r = np.linalg.cholesky(covariance) @ rng.standard_normal((count, DRAWS))
     draws = scaled @ np.vstack(

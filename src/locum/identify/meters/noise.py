@@ -44,7 +44,8 @@ def fit_noise(residual: ndarray, channels: Channels, coverage: ndarray, level: f
     rows, count = residual.shape
     covariance = (residual.T @ residual).astype(float) / rows
     floor, coverage = (SMALLEST * level) ** 2, coverage.clip(1e-4)
-    variance = np.full(count, np.diag(covariance).mean() + floor)
+    variance, usual = np.diag(covariance) + floor, np.median(np.diag(covariance)) + floor
+    variance = np.where(variance > 6 * usual, variance, usual)  # so that one stray meter is noise, and not a pattern
     edge = 1.1 * (1 + np.sqrt(count / rows)) ** 2  # Marchenko and Pastur's, for the largest eigenvalue
     for _ in range(4):
         busbar, scale = white_noise(variance, channels).patterns, np.sqrt(np.outer(variance, variance))

@@ -17,10 +17,9 @@ from locum.identify.laws.estimate import CONDITIONAL, LINE_TOLERANCE, TRUST, UNR
 from locum.identify.meters.answers import HostingCapacity, VoltageStudy
 from locum.identify.meters.checks import HeldOut
 from locum.identify.meters.circuit import Channels, Lines, parents
-from locum.identify.meters.uncertainty import Uncertainty
+from locum.identify.meters.uncertainty import Z95, Uncertainty
 
 METHOD = "smart-meters"
-MARGIN = 2.5  # standard errors that must lie within the tolerance, for a value to be trusted
 
 
 @dataclass(frozen=True)
@@ -53,8 +52,8 @@ def labels(is_trusted: ndarray) -> ndarray:
 
 
 def is_close(value: ndarray, error: ndarray) -> ndarray:
-    """Whether a value with this standard error keeps the promise of its label."""
-    return MARGIN * error < LINE_TOLERANCE * abs(value)
+    """Whether a value's 95% interval lies within what its label promises."""
+    return Z95 * error < LINE_TOLERANCE * abs(value)
 
 
 @dataclass(frozen=True, repr=False)

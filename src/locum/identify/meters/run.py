@@ -11,7 +11,7 @@ from locum.identify.measurements import Readings
 from locum.identify.meters import checks
 from locum.identify.meters.changes import Change, find_change
 from locum.identify.meters.circuit import Lines, drops
-from locum.identify.meters.clocks import align_whole_intervals
+from locum.identify.meters.clocks import align_whole_intervals, steps_of
 from locum.identify.meters.effects import SURE, checked_supply, effects_of, guess_exports, settle_signs
 from locum.identify.meters.estimation import Estimation
 from locum.identify.meters.impedances import Fit, fit_lines
@@ -162,10 +162,16 @@ def _start(series: Series, are_totals: bool) -> tuple[Estimation, tuple[ndarray,
         phases = on_one_wire(series)
     else:
         phases = find_phases(series, effects, supply if series.is_head.sum() == 3 else None)
-    if phases.channels.wires == 1 and are_totals and not series.is_total.any():
-        series.is_total = series.terminal < 0
+    if phases.channels.wires == 1 and not series.is_total.any():
+        series.is_total = (series.terminal < 0) & are_totals
+        if supply is not None and supply.shape[1] == 3:  # a three-phase head shows whether the others give totals
+            metered = np.diff(series.power.real[:, ~series.is_head].sum(axis=1))
+            series.is_total = (series.terminal < 0) & (
+                steps_of(supply.real).sum(axis=1) @ metered < 2 * metered @ metered
+            )
+        if supply is not None and (supply.shape[1] == 3 or are_totals):
+            supply /= 3
         series.power[:, series.is_total] /= 3
-        supply = checked_supply(series, lost)
     if supply is not None and supply.shape[1] < phases.channels.wires:
         supply = None
     series.power[:, series.is_head] = 0

@@ -17,7 +17,7 @@ PENALTY = 3.0  # the χ² that a line must gain
 NEAR_MISS = 6.0  # a tree that is worse by less χ² than this may be the true one
 MOST_TURNS, MOST_ROUNDS = 6, 6
 CAUTION = 2.0  # standard errors by which a shared resistance is discounted, so that noise does not join customers
-MOVES_FOR_A_LINE = 8
+MOVES_FOR_A_LINE, MOST_RIVALS = 8, 300
 NONE = -1
 
 
@@ -186,7 +186,7 @@ class Search:
     def near_misses(self, tree: Tree) -> ndarray:
         """(line, customer): lines of trees that fit almost as well."""
         _, feeds, gains = self._moves(tree)
-        best = np.argsort(-gains)[: min((gains > -NEAR_MISS).sum(), self.count + 50)]
+        best = np.argsort(-gains)[: min((gains > -NEAR_MISS).sum(), self.count + 50, MOST_RIVALS)]
         return np.unique(feeds[best], axis=0)
 
     def _moves(self, tree: Tree) -> tuple[ndarray, ndarray, ndarray]:

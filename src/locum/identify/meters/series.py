@@ -1,6 +1,6 @@
 """Turn readings into what the estimator works on: the head meter apart, and each channel's power on one phase."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy import ndarray
@@ -105,6 +105,13 @@ def series_of(readings: Readings, substation: object) -> Series:
     )
     _check_levels(series)
     return series
+
+
+def in_single_precision(readings: Readings) -> Readings:
+    """No meter is more exact, and it takes half the memory."""
+    return replace(
+        readings, **{name: getattr(readings, name).astype(np.float32) for name in ("volts", "watts", "vars")}
+    )
 
 
 def usable_rows(readings: Readings) -> ndarray:

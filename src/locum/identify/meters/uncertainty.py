@@ -9,7 +9,7 @@ from locum.identify.meters.circuit import Channels
 from locum.identify.meters.impedances import PARTS
 
 Z95 = 1.96
-WIDENING = 1.25  # the posterior takes its priors and its rival trees as all that there are
+WIDENING = 1.15  # the posterior takes its priors and its rival trees as all that there are
 
 
 @dataclass(frozen=True)
