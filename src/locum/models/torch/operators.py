@@ -1,5 +1,6 @@
 """What `field` and `fno` share: scaling by channel, the loss, training within a budget, and expected errors."""
 
+import hashlib
 import math
 import time
 from abc import abstractmethod
@@ -52,6 +53,7 @@ class Operator(TorchModel):
     Settings: ClassVar[type[OperatorSettings]]
     why_not_exported = "it works on meshes or grids of any size"
     usually_searched = ("learning_rate", "weight_decay")
+    _last: tuple[Any, ndarray] | None = None  # a key to the rows that were last predicted, and their doubts
 
     @abstractmethod
     def matrix(self, name: str, values: ndarray) -> ndarray:
@@ -65,15 +67,31 @@ class Operator(TorchModel):
         """The outputs of each row in turn."""
 
     def predict(self, inputs: Fields) -> Fields:
-        answers = list(self.answers(self.checked(inputs)))
+        inputs = self.checked(inputs)
+        answers = list(self.answers(inputs))
+        self._last = self._key(inputs), self._doubts(answers)
         return {
             name: _joined([answer[name].values for answer in answers], shape)
             for name, shape in self.task.outputs.items()
         }
 
     def uncertainty(self, inputs: Fields) -> Fields:
-        doubts = [[answer[name].doubt for name in self.task.outputs] for answer in self.answers(self.checked(inputs))]
-        return dict(zip(self.task.outputs, np.reshape(doubts, (-1, len(self.task.outputs))).T, strict=True))
+        """The largest error that the network expects of each row. For the rows last predicted, it is already known."""
+        inputs, last = self.checked(inputs), self._last
+        doubts = last[1].copy() if last and last[0] == self._key(inputs) else self._doubts(self.answers(inputs))
+        return dict(zip(self.task.outputs, doubts.T, strict=True))
+
+    def _doubts(self, answers: Iterable[dict[str, Answer]]) -> ndarray:
+        doubts = [[answer[name].doubt for name in self.task.outputs] for answer in answers]
+        return np.reshape(doubts, (-1, len(self.task.outputs)))
+
+    def _key(self, inputs: Fields) -> tuple[nn.Module, bytes]:
+        digest = hashlib.sha256()
+        for values in inputs.values():
+            for part in values if isinstance(values, Ragged) else [values]:
+                digest.update(f"{part.shape} {part.dtype}".encode())
+                digest.update(np.ascontiguousarray(part))
+        return self.network, digest.digest()
 
     def checked(self, inputs: Fields) -> Fields:
         return checked_inputs(inputs, self.task.inputs)
