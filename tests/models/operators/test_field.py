@@ -15,7 +15,7 @@ from locum.models.torch.field import model as field_model
 from locum.models.torch.field import potentials
 from locum.models.torch.field.model import NeuralField
 from locum.models.torch.field.simplices import Simplices
-from locum.models.torch.field.walls import boundary_of, outer_and_inner
+from locum.models.torch.field.walls import boundary_of, outer_and_inner, walls_of
 from locum.ragged import Ragged
 
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="no CUDA GPU")
@@ -121,6 +121,7 @@ def odd_meshes():
     )
     return {
         "solid": cube(2),
+        "no inner node": of_cells(rng.random((4, 3)), 10, [range(4)]),
         "shell": replace(flat, points=bent),
         "closed shell": closed,
         "beams": of_cells(rng.random((4, 3)), 3, [[0, 1], [1, 2], [2, 3]]),
@@ -200,6 +201,14 @@ def test_a_ring_has_the_textbooks_distances_and_potentials(how, monkeypatch):
     assert_allclose(nearest.curvature, -2, rtol=0.01)
     assert_allclose(solved[:, 1], np.log(radius) / np.log(0.5), atol=0.005)
     assert_allclose(solved[:, 8], 0.2 * x * (1 / radius**2 - 1), atol=0.005)  # of a flow past a cylinder
+
+
+def test_a_mesh_that_is_one_cell_thick_has_no_front_or_back_wall():
+    flat = plate(4, 4)
+    points = np.concatenate([np.pad(flat.points, ((0, 0), (0, 1)), constant_values=z) for z in (0, 0.1)])
+    mesh = of_cells(points, 12, np.hstack([flat.cell_nodes.reshape(-1, 4) + first for first in (0, 16)]))
+
+    assert walls_of(Simplices(mesh, points)).areas.sum() == pytest.approx(0.4)
 
 
 def test_a_notch_in_a_box_is_an_inner_wall():

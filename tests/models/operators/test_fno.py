@@ -66,6 +66,16 @@ def test_uncertainty_ranks_rows_by_their_errors(drifting):
     assert spearmanr(drifting.uncertainty(inputs)["u"], errors)[0] > 0.5
 
 
+def test_uncertainty_is_of_the_rows_asked_for_whatever_was_predicted_before(drifting):
+    first, second = waves(4, 16, seed=3).inputs, waves(4, 16, seed=4).inputs
+    drifting.predict(second)
+    computed = drifting.uncertainty(first)["u"]
+    assert not np.allclose(drifting.uncertainty(second)["u"], computed)
+    drifting.predict(first)
+
+    assert_array_equal(drifting.uncertainty(first)["u"], computed)
+
+
 def test_a_saved_model_answers_the_same_on_the_cpu(drifting, tmp_path):
     inputs, loaded = waves(4, 16).inputs, FourierOperator(replace(drifting.task, device="cpu"), **SMALL)
     drifting.save(tmp_path)

@@ -14,7 +14,7 @@ from locum.contracts import Location
 from locum.geometry import Geometry
 from locum.models.torch.field.potentials import Potentials
 from locum.models.torch.field.simplices import Simplices
-from locum.models.torch.field.walls import Nearest, boundary_of, box_share, outer_and_inner
+from locum.models.torch.field.walls import Nearest, box_share, outer_and_inner, walls_of
 
 PIXELS = {2: 1024, 3: 1728}  # of the grid, by the number of coordinates
 SOLVED_CHANNELS = 6  # of the input fields; any further ones get no potentials
@@ -38,7 +38,7 @@ class Frame(NamedTuple):
         spreads, layers, shares = [], [], []
         for mesh in meshes:
             simplices = Simplices(mesh, (mesh.points - origin) / size)
-            boundary, points = boundary_of(simplices), simplices.points[:: math.ceil(len(simplices.points) / 2000)]
+            boundary, points = walls_of(simplices), simplices.points[:: math.ceil(len(simplices.points) / 2000)]
             distances = boundary.nearest(points).distance
             spreads.append(np.median(np.linalg.norm(points, axis=1)))
             layers.append(np.quantile(np.append(distances[distances > 1e-9], 0.1), 0.03))
@@ -56,7 +56,7 @@ class Domain:
         self.mesh, self.frame, self.points = mesh, frame, (mesh.points - frame.origin) / frame.size
         self.low, self.sides = self.points.min(axis=0), np.ptp(self.points, axis=0).clip(1e-6)
         self.simplices = Simplices(mesh, self.points)
-        self.outer, self.inner = outer_and_inner(boundary_of(self.simplices), bool(frame.is_boxed))
+        self.outer, self.inner = outer_and_inner(walls_of(self.simplices), bool(frame.is_boxed))
         self.potentials = Potentials(self.simplices, self.outer, self.inner)
         self.tree = KDTree(self.simplices.points)
         self.of_shape = self.potentials.of_shape()

@@ -9,7 +9,8 @@ from torch.nn.functional import grid_sample, interpolate
 
 from locum.models.torch.operators import Head
 
-SMALLEST_DEVIATION = 1e-4  # a feature that varies less holds only round-off, or nothing
+# A feature that varies less than this, or than this share of its mean, shows only how the shape was meshed.
+SMALLEST_DEVIATION, SMALLEST_SHARE = 1e-4, 0.02
 TYPICAL_DEVIATIONS = 3.0  # a feature is compressed beyond these, since gradients have no bound at a corner
 
 
@@ -26,8 +27,8 @@ class Codes(NamedTuple):
     """What the network has made of some cases."""
 
     grid: Tensor  # (case, channel, *grid)
-    whole: Tensor  # (case, channel)
-    given: Tensor  # (case, channel): of the parameters and the summary
+    whole: Tensor  # (case, channel), from the summary and the parameters
+    parameters: Tensor  # (case, parameter), as they were given
 
 
 class Standardise(nn.Module):
@@ -42,7 +43,8 @@ class Standardise(nn.Module):
     def measure(self, sample: Tensor) -> None:
         sample = sample.reshape(-1, sample.shape[-1])
         self.mean.copy_(sample.mean(0))
-        self.deviation.copy_(sample.std(0, correction=0).clamp(min=SMALLEST_DEVIATION))
+        smallest = (SMALLEST_SHARE * self.mean.abs()).clamp(min=SMALLEST_DEVIATION)
+        self.deviation.copy_(sample.std(0, correction=0).maximum(smallest))
 
     def forward(self, features: Tensor) -> Tensor:
         scaled = (features - self.mean) / self.deviation
@@ -93,18 +95,20 @@ class Network(nn.Module):
         self.heads = nn.ModuleDict({place: Head(width, count) for place, count in channels.items() if count})
 
     def encode(self, pixels: Tensor, summary: Tensor, parameters: Tensor) -> Codes:
-        given = self.given(torch.cat([self.summary(summary), parameters], dim=1))
-        grid = self.unet(self.pixels(pixels).movedim(-1, 1), given)
-        return Codes(grid, given, parameters)
+        whole = self.given(torch.cat([self.summary(summary), parameters], dim=1))
+        grid = self.unet(self.pixels(pixels).movedim(-1, 1), whole)
+        return Codes(grid, whole, parameters)
 
     def at_points(self, location: str, features: Tensor, codes: Codes) -> tuple[Tensor, Tensor]:
         """The outputs and their log errors, from features shaped (case, point, feature)."""
         cases, points, _ = features.shape
         where = features[..., : self.space].flip(-1).reshape(cases, *[1] * (self.space - 1), points, self.space)
         local = grid_sample(codes.grid, where, padding_mode="border", align_corners=False).flatten(2).mT
-        parameters = codes.given[:, None].expand(-1, points, -1)
+        parameters = codes.parameters[:, None].expand(-1, points, -1)
         hidden = self.first(torch.cat([self.points(features), local, parameters], dim=2))
-        gates = (1 + self.gates(torch.cat([codes.whole, codes.given], dim=1)))[:, None].split(hidden.shape[2], dim=2)
+        gates = (1 + self.gates(torch.cat([codes.whole, codes.parameters], dim=1)))[:, None].split(
+            hidden.shape[2], dim=2
+        )
         for widen, narrow, gate in zip(self.widening, self.narrowing, gates, strict=False):
             values, switches = widen(hidden * gate).chunk(2, dim=2)
             hidden = hidden + narrow(values * switches.tanh())

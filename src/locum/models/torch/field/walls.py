@@ -118,6 +118,14 @@ def boundary_of(simplices: Simplices) -> Wall:
     return Wall(simplices.points, facets[single], -unit(slopes), areas).part(areas > 0)
 
 
+def walls_of(simplices: Simplices) -> Wall:
+    """The boundary, less the front and the back of a mesh that is one cell thick, as OpenFOAM's plane cases are."""
+    boundary, points = boundary_of(simplices), simplices.points
+    to_side = np.minimum(points - points.min(axis=0), points.max(axis=0) - points)
+    is_thin = (to_side <= 1e-5 * np.ptp(points, axis=0)).all(axis=0)
+    return boundary.part((abs(boundary.normals[:, is_thin]) < 0.99).all(axis=1))
+
+
 def box_share(boundary: Wall) -> float:
     """How much of the outermost body lies in the sides of the bounding box."""
     if not len(boundary.corners):

@@ -23,7 +23,7 @@ finally:
 class TruncatedSpectralConv(SpectralConv):
     """The same convolution, but only the modes that it keeps are computed, by products of real matrices.
 
-    On a CPU that is several times as fast as whole FFTs. It is also right on an axis of odd length, whose spectrum
+    On a CPU that is up to three times as fast as whole FFTs. It is also right on an axis of odd length, whose spectrum
     neuraloperator 2.0 shifts by one frequency.
     """
 
@@ -67,7 +67,7 @@ def _transform(length: int, modes: int, is_real: bool, device: torch.device) -> 
         waves, counts = np.stack([waves, 1j * waves], axis=-1).reshape(modes, -1), np.ones(modes)
     matrix = np.concatenate([waves.real, waves.imag])
     forward, backward = matrix / length, matrix.T * np.tile(counts, 2)
-    return tuple(torch.tensor(np.ascontiguousarray(m), dtype=torch.float32, device=device) for m in (forward, backward))  # type: ignore[return-value]
+    return torch.tensor(forward).float().to(device), torch.tensor(backward).float().contiguous().to(device)
 
 
 class TensorsOnlyFNO(FNO):

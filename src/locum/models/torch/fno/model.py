@@ -194,15 +194,15 @@ class FourierOperator(Operator):
         plain = self._loss_under([], flags, batch)
         for slot, rivals in enumerate(self._candidates):
             losses = torch.stack([self._loss_under([symmetry], flags, batch) for symmetry in rivals])
-            if is_shown(losses.min(), plain):
+            if is_shown(losses.min().item(), plain.item()):
                 self.network.chosen[slot] = losses.argmin()
 
     def checked(self, inputs: Fields) -> Fields:
         """A field may come at any resolution, even if all rows had one in training."""
         shapes = dict(self.task.inputs)
         for name in inputs.keys() & self.field_inputs:
-            given, first = np.shape(inputs[name])[1:], self.layout.first_axis[name]
-            if len(given) == len(shapes[name]):
+            given, first = tuple(getattr(inputs[name], "shape", ()))[1:], self.layout.first_axis[name]
+            if len(given) == len(shapes[name]) and VARIES not in given:
                 grid = slice(first, first + self.layout.dimensions)
                 shapes[name] = shapes[name][: grid.start] + given[grid] + shapes[name][grid.stop :]
         return checked_inputs(inputs, shapes)

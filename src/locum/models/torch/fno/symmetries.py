@@ -4,9 +4,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import accumulate, pairwise
 
-import torch
 from torch import Tensor
 
+LEARNED, TOLERATED = 0.6, 1.15  # a loss below which a network has learned something; a ratio of losses
 Channels = Sequence[int]  # how many each field has
 
 
@@ -65,6 +65,6 @@ def applied(symmetries: Sequence[Symmetry], fields: Tensor, channels: Channels) 
     return fields
 
 
-def is_shown(changed_loss: Tensor, plain_loss: Tensor) -> bool:
+def is_shown(changed_loss: float, plain_loss: float) -> bool:
     """Whether a network that has learned something, and has seen no changed rows, does about as well on them."""
-    return bool(plain_loss < 0.5) and bool(changed_loss < torch.mul(plain_loss, 1.15))
+    return plain_loss < LEARNED and changed_loss < TOLERATED * plain_loss
