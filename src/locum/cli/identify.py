@@ -23,7 +23,7 @@ Table = Annotated[Path | None, Option(metavar="FILE", help="Smart meters: a new 
 
 def identify(
     measurements: Annotated[
-        Path, Argument(help="CSV, Parquet or xlsx, with x_ and y_ or vm_, va_, p_ and q_ columns.")
+        list[Path], Argument(help="CSV, Parquet or xlsx files, a folder or a zip; of sensors or of smart meters.")
     ],
     out: Out,
     method: Annotated[str, Option(metavar="NAME", help=f"One of {', '.join(METHODS)}.")] = "auto",
@@ -39,6 +39,8 @@ def identify(
     base_mva: Annotated[float, Option(metavar="MVA")] = 1.0,
     consumption_positive: Annotated[bool, Option("--consumption-positive", help="Loads' powers are positive.")] = False,
     sheet: Annotated[str | None, Option(metavar="NAME", help="Of a workbook.")] = None,
+    time_zone: Annotated[str | None, Option(metavar="ZONE", help="Of smart meters' times: Europe/Berlin.")] = None,
+    stamps: Annotated[str | None, Option(metavar="start|end", help="Which end of an interval they mark.")] = None,
     seed: Seed = 0,
 ) -> None:
     """Recover a network's equations from meters on some of its nodes, and say which can be trusted."""
@@ -49,7 +51,7 @@ def identify(
     stated = [pair.partition("=") for pair in names(units) or ()]
     if not all(unit for _, _, unit in stated):
         raise LocumError(f"Cannot read --units {units!r}. Write it like vm=kV,p=kW.")
-    check_folder(out, [measurements, edges, columns])
+    check_folder(out, [*measurements, edges, columns])
     with warnings.catch_warnings(action="ignore", category=LocumWarning):  # the summary holds the notes
         result = locum.identify.identify(
             measurements,
@@ -66,6 +68,8 @@ def identify(
             base_mva=base_mva,
             consumption_positive=consumption_positive,
             sheet=sheet,
+            time_zone=time_zone,
+            stamps=stamps,
             seed=seed,
             **(read_edges(edges) if edges else {}),
         )

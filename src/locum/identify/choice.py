@@ -18,6 +18,7 @@ from locum.identify.laws.linear import latent_gls
 from locum.identify.laws.regression import Regression, require_rows
 from locum.identify.measurements import Measurements
 from locum.identify.measurements.columns import node_name
+from locum.identify.measurements.gaps import filled
 
 MOST_EXAMINED, FEW = 150, 30  # buses
 TOGETHER = 0.5  # the correlation of two voltages that share a line
@@ -29,11 +30,11 @@ class Outcome:
     reason: str
     library: Library
     estimate: Estimate
+    measurements: Measurements  # as the method used them
 
 
-def fit_grid(
-    method: str, measurements: Measurements, library: Library, knowledge: Knowledge, substation: object
-) -> Outcome:
+def fit_grid(method: str, as_read: Measurements, library: Library, knowledge: Knowledge, substation: object) -> Outcome:
+    measurements = filled(as_read)
     if method == "best-subset" or not library.is_linear:
         raise LocumError("A grid's currents are linear in its voltages. Leave out the bases, and use the method auto.")
     names = [node.casefold() for node in measurements.inputs]
@@ -44,26 +45,23 @@ def fit_grid(
         if method in ("latent-tree", "latent-mesh"):
             raise LocumError(f"These voltages vary on their own, and {method} is for load-driven ones. Use latent-gls.")
         reason = "The voltages vary independently of each other, so currents can be regressed on them."
-        return Outcome(
-            "latent-gls",
-            reason,
-            library,
-            latent_gls(measurements, knowledge, np.zeros(len(measurements.outputs), bool)),
-        )
+        estimate = latent_gls(measurements, knowledge, np.zeros(len(measurements.outputs), bool))
+        return Outcome("latent-gls", reason, library, estimate, measurements)
     if method == "latent-gls":
         raise LocumError(
             "These voltages move together, as on a feeder that its loads drive. Latent GLS would trust wrong "
             "coefficients there. Use the method auto or latent-tree."
         )
     source = find_substation(measurements) if substation is None else names.index(node_name(substation).casefold())
-    estimate = fit_feeder(measurements, knowledge, source, {"latent-tree": True, "latent-mesh": False}.get(method))
+    radial = {"latent-tree": True, "latent-mesh": False}.get(method)
+    estimate, measurements = fit_feeder(as_read, measurements, knowledge, source, radial)
     why = ", as it carries the most current" if substation is None else ""
     meshed = estimate.wiring is not None and not estimate.wiring.radial
     reason = (
         "The voltages move together, as on a feeder that its loads drive, so they are regressed on the currents. "
         f"Bus {measurements.inputs[source]} is the substation{why}."
     )
-    return Outcome("latent-mesh" if meshed else "latent-tree", reason, library, estimate)
+    return Outcome("latent-mesh" if meshed else "latent-tree", reason, library, estimate, measurements)
 
 
 def fit_law(
@@ -76,10 +74,13 @@ def fit_law(
             raise LocumError("Latent GLS and symmetry are for linear laws. Leave them out, or leave out the bases.")
         library = library if own_bases else Library(STANDARD, measurements.inputs)
         reason = f"The terms are chosen from {listed(library.bases, 8)}."
-        return Outcome("best-subset", reason, library, subset.best_subset(measurements, library, knowledge))
+        return Outcome(
+            "best-subset", reason, library, subset.best_subset(measurements, library, knowledge), measurements
+        )
 
-    require_rows(measurements.rows, len(measurements.inputs), measurements.notes)
-    x, y = measurements.sample
+    whole = filled(measurements)  # that suits only a linear law
+    require_rows(whole.rows, len(whole.inputs), whole.notes)
+    x, y = whole.sample
     regression = Regression.of(x, y)
     curved = curved_outputs(x, y, y - x @ (regression.slopes * regression.units).T, degree=3, least=0.07)
     may_curve = method == "auto" and not own_bases and not knowledge.symmetric
@@ -87,9 +88,11 @@ def fit_law(
         library = Library(STANDARD, measurements.inputs)
         nodes = listed(np.array(measurements.outputs)[curved])
         reason = f"The outputs of nodes {nodes} are not linear in x, so the terms are chosen from {listed(STANDARD)}."
-        return Outcome("best-subset", reason, library, subset.best_subset(measurements, library, knowledge))
+        return Outcome(
+            "best-subset", reason, library, subset.best_subset(measurements, library, knowledge), measurements
+        )
     reason = "The law is taken to be linear." if curved.any() else "No output shows curvature, so the law is linear."
-    return Outcome("latent-gls", reason, library, latent_gls(measurements, knowledge, curved))
+    return Outcome("latent-gls", reason, library, latent_gls(whole, knowledge, curved), whole)
 
 
 def voltages_vary_freely(measurements: Measurements) -> bool:

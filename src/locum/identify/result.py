@@ -19,6 +19,8 @@ from locum.identify.laws.algebra import stacked, unstacked
 from locum.identify.laws.bases import Library
 from locum.identify.laws.estimate import TRUST, Estimate, Finding, Wiring
 from locum.identify.measurements import Conventions, channel_values
+from locum.identify.measurements.columns import Channel
+from locum.identify.measurements.reading import TO_NEUTRAL
 from locum.identify.what_if import RecoveredFeeder, WhatIf, what_if
 
 if TYPE_CHECKING:
@@ -127,24 +129,30 @@ class Identification:
 
     def equations(self, most_terms: int = 30) -> list[str]:
         """One for each output. A `~` marks a conditional coefficient, and a `?` an unreliable one."""
-        output = "I" if self.is_grid else "y"
         wiring, equations = self.estimate.wiring, []
-        means = self.mean_outputs if wiring is None else wiring.current[np.isin(self.inputs, self.outputs)]
-        constants = means - self.matrix @ self.mean_terms
-        for node, values, trust, constant in zip(
-            self.outputs, self.matrix, self.estimate.trust, constants, strict=True
+        constants = self.mean_outputs - self.matrix @ self.mean_terms
+        if wiring is not None:
+            constants = wiring.current[np.isin(self.inputs, self.outputs)] - self.matrix @ wiring.voltage
+        least = self.estimate.least_constant
+        if least is None:
+            least = 1e-3 * abs(self.matrix * self.mean_terms).max(axis=1)
+        for node, values, trust, constant, smallest in zip(
+            self.outputs, self.matrix, self.estimate.trust, constants, least, strict=True
         ):
             present = np.flatnonzero(values)
             shown = np.sort(present[np.argsort(-abs(values[present]))[:most_terms]])
             parts = [f"{_signed(values[k])}{_MARKS[trust[k]]} {self._term(k)}" for k in shown]
             if len(present) > len(shown):
                 parts.append(f"+ {len(present) - len(shown):,} smaller terms")
-            if abs(constant) > 1e-3 * abs(values).max() or not parts:
+            if abs(constant) > smallest or not parts:
                 parts.append(_signed(constant, 3))
             right = " ".join(parts)
             sign = "-" if right.startswith("-") else ""
-            equations.append(f"{output}_{node} = {sign}{right[2:]}")
+            equations.append(f"{self._left_side(node)} = {sign}{right[2:]}")
         return equations
+
+    def _left_side(self, node: str) -> str:
+        return f"{'I' if self.is_grid else 'y'}_{node}"
 
     def _term(self, column: int) -> str:
         """What a column of the matrix multiplies, as an equation writes it."""
@@ -182,11 +190,17 @@ class Identification:
         wanted = [f"{quantity}_{node}" for quantity in (("vm", "va") if self.is_grid else "x") for node in self.inputs]
         if absent := [name for name in wanted if name.casefold() not in column]:
             raise LocumError(f"A prediction needs the columns {listed(absent)}. Add them.")
+        self._require_same_units(system, channels)
+        states = values[:, [column[name.casefold()] for name in wanted]]
+        if not self.is_grid:
+            return states
+        size, angle = np.split(states, 2, axis=1)
+        return size * np.exp(1j * angle) * (3**0.5 if self.units.get("voltages") == TO_NEUTRAL else 1)
+
+    def _require_same_units(self, system: str, channels: list[Channel]) -> None:
         given = {"system": system} | {str(channel): channel.unit for channel in channels if channel.unit}
         if changed := [name for name in self.units.keys() & given.keys() if given[name] != self.units[name]]:
             raise LocumError(f"The units differ from those of the measurements ({listed(changed)}). Use the same ones.")
-        states = values[:, [column[name.casefold()] for name in wanted]]
-        return states[:, : len(self.inputs)] * np.exp(1j * states[:, len(self.inputs) :]) if self.is_grid else states
 
     def what_if(
         self,
@@ -202,7 +216,7 @@ class Identification:
             scale: Multiplies the feeder's mean loads, both before and after: 0.3 for a quiet noon, 1.6 for a peak.
         """
         in_kv = self.units.get("system") == "SI" or self.conventions.base_kv is not None
-        feeder = RecoveredFeeder(self.wiring, self.inputs, self.grid(), self.mw_per_unit, in_kv)
+        feeder = RecoveredFeeder(self.wiring, self.inputs, self.grid(), self.mw_per_unit, in_kv, self.findings)
         return what_if(feeder, load or {}, generation or {}, scale)
 
     def network(self) -> "Network":

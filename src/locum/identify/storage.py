@@ -16,6 +16,7 @@ from locum._support.reuse.rule import MADE_BY, made_by
 from locum._support.tables import write_csv
 from locum.errors import LocumError, listed
 from locum.grid.writers.matpower import write_matpower
+from locum.identify.dynamics.result import Dynamics
 from locum.identify.laws.estimate import Estimate, Finding, Perceptron, Wiring
 from locum.identify.measurements import Conventions
 from locum.identify.meters.result import METHOD, MeteredFeeder
@@ -27,7 +28,7 @@ from locum.identify.views.page import write_identification_page
 
 KIND, FORMAT, RECORD, ARRAYS = "identification", 1, "identification.json", "arrays.npz"
 _PLAIN = ("method", "reason", "inputs", "outputs", "bases", "units", "rows_used", "rows_read")
-_OF_ESTIMATE = ("coefficients", "std_error", "trust", "predictor", "beside_hidden")
+_OF_ESTIMATE = ("coefficients", "std_error", "trust", "predictor", "beside_hidden", "least_constant")
 _FILES = (ARRAYS, "coefficients.csv", "equations.txt", "lines.csv", "feeder.m", "report.html")
 _FILES += ("meters.csv", "feeder.dss")
 Writers = dict[str, Callable[[Path], object]]
@@ -125,7 +126,7 @@ def load(folder: PathLike) -> Identification | MeteredFeeder:
         if "perceptron" in arrays:
             layers = [arrays[name] for name in sorted(arrays) if name.startswith("layer.")]
             estimate.perceptron = Perceptron(arrays["perceptron"], layers)
-        result = Identification(
+        result = (Dynamics if record["method"] == "dynamics" else Identification)(
             **{name: record[name] for name in _PLAIN},
             conventions=Conventions(**record["conventions"]),
             estimate=estimate,

@@ -11,13 +11,14 @@ from numpy import ndarray
 
 from locum._support.pages.html import render
 from locum.errors import LocumError, unknown
-from locum.identify.laws.estimate import Wiring
+from locum.identify.laws.estimate import CONDITIONAL, EVERY_LINE, LINE_TOLERANCE, TRUST, UNRELIABLE, Finding, Wiring
 from locum.identify.measurements.columns import node_name
 
 if TYPE_CHECKING:
     from locum.grid.grid import Grid
 
 MOST_SHOWN = 12  # rows of each table
+INTERVAL = 1.96  # standard errors on either side, for 95%
 DOUBTFUL = 0.2  # a standard error above this share of the change
 
 
@@ -26,8 +27,9 @@ class WhatIf:
     """A feeder before and after a change. It prints, and shows in a notebook, as its largest changes.
 
     Attributes:
-        buses: For each metered bus, the voltage `before` and `after`, in `voltage_unit`, the `change_percent`, and
-            the `std_error_percent` that the lines' own errors give that change.
+        buses: For each metered bus, the voltage `before` and `after`, in `voltage_unit`, the `change_percent`, its
+            `std_error_percent`, which covers bias as well as noise, its 95% interval from `low_percent` to
+            `high_percent`, and its `trust`: `conditional` promises the change to within 10%.
         lines: For each line, the apparent power `before_mva` and `after_mva`, and if the voltage in kV is known,
             the current `before_a` and `after_a`.
         voltage_unit: `kV` or `pu`.
@@ -39,13 +41,13 @@ class WhatIf:
 
     @property
     def headline(self) -> str:
-        """The largest change in voltage, in a sentence."""
+        """The largest change in voltage and its 95% interval, in a sentence."""
         bus = self.buses.loc[self.buses["change_percent"].abs().idxmax()]
         change, error = bus["change_percent"], bus["std_error_percent"]
-        margin = f" ± {error:.2g}%" if error > 0 else ""
+        margin = f" ± {INTERVAL * error:.2g}%" if error > 0 else ""
         sentence = (
             f"The voltage changes most at bus {bus['bus']}: from {bus['before']:.5g} to {bus['after']:.5g} "
-            f"{self.voltage_unit}, by {change:+.3g}%{margin}."
+            f"{self.voltage_unit}, by {change:+.4g}%{margin} ({bus['trust']})."
         )
         if error > DOUBTFUL * abs(change):
             sentence += " The measurements are too noisy to rely on this."
@@ -75,12 +77,15 @@ class RecoveredFeeder(NamedTuple):
     grid: "Grid"
     mw_per_unit: float
     in_kv: bool  # whether the voltage is known in kV, and not only per unit
+    findings: list[Finding]
 
 
 def what_if(
     feeder: RecoveredFeeder, load: Mapping[Any, complex], generation: Mapping[Any, complex], scale: float
 ) -> WhatIf:
     wiring, grid, count = feeder.wiring, feeder.grid, len(feeder.metered)
+    if rejection := next((finding for finding in feeder.findings if finding.what == EVERY_LINE), None):
+        raise LocumError(f"This feeder's model is rejected, so it gives no answer: {rejection.why}. {rejection.remedy}")
     if not 0 <= scale < np.inf:
         raise LocumError(f"The scale of the loads is {scale}. Give 0 or more, such as 1.5 for half as much again.")
     added = _by_bus(feeder.metered, load) - _by_bus(feeder.metered, generation)
@@ -95,9 +100,12 @@ def what_if(
     before, after = flow["vm_pu"][:, :count] * grid.network.buses.kv[0]
     # The error of the path that two buses share is taken as the geometric mean of those of their own paths.
     root = np.sqrt(wiring.path_error) if wiring.path_error is not None else np.full(count, np.nan)
-    error = root * (root @ abs(added / feeder.mw_per_unit / wiring.voltage)) / abs(wiring.voltage) / np.sqrt(2)
-    buses = {"bus": feeder.metered, "before": before, "after": after}
-    buses |= {"change_percent": 100 * (after / before - 1), "std_error_percent": 100 * error}
+    error = root * (root @ abs(added / feeder.mw_per_unit / wiring.voltage)) / abs(wiring.voltage)
+    buses: dict[str, Any] = {"bus": feeder.metered, "before": before, "after": after}
+    change, error = 100 * (after / before - 1), 100 * error
+    buses |= {"change_percent": change, "std_error_percent": error}
+    buses |= {"low_percent": change - INTERVAL * error, "high_percent": change + INTERVAL * error}
+    buses["trust"] = np.where(3 * error <= LINE_TOLERANCE * abs(change) + 1e-12, TRUST[CONDITIONAL], TRUST[UNRELIABLE])
     ends = np.array(wiring.bus_names(feeder.metered))[wiring.ends]
     lines = pd.DataFrame({"from_bus": ends[:, 0], "to_bus": ends[:, 1]})
     lines[["before_mva", "after_mva"]] = np.hypot(flow["p_or"], flow["q_or"]).T

@@ -1,28 +1,81 @@
 """A load-driven feeder's admittances, and how far each can be trusted."""
 
+from dataclasses import replace
+
 import numpy as np
 from numpy import ndarray
 
 from locum.errors import LocumError, listed
 from locum.identify.feeder import meshed
+from locum.identify.feeder.channels import Channels
 from locum.identify.feeder.gains import USUAL_ERROR, GainFit
+from locum.identify.feeder.history import Present, present_state
 from locum.identify.feeder.lines import Lines
 from locum.identify.feeder.means import corrected_voltages
 from locum.identify.feeder.radial import radial_lines
 from locum.identify.feeder.response import Response, measure_response
 from locum.identify.feeder.search import search_tree
-from locum.identify.laws.estimate import CONDITIONAL, LINE_TOLERANCE, TOLERANCE, Estimate, Finding, Wiring
+from locum.identify.laws.algebra import laplacian
+from locum.identify.laws.estimate import CONDITIONAL, EVERY_LINE, LINE_TOLERANCE, TOLERANCE, Estimate, Finding, Wiring
 from locum.identify.laws.knowledge import Knowledge
 from locum.identify.measurements import Measurements
+from locum.identify.measurements.reading import NO_POWER_UNIT
 
 MOST_EXCESS = 2.5  # a larger misfit means that the model, or its assumptions, are wrong
 LOOP = 4.5  # standard errors
+MOST_PER_UNIT = 10  # a larger power with no unit is more likely in kW
 SUSPECT_EXCESS = 1.45
 FEWEST_CALIBRATED, MOST_CALIBRATED = 8, 500  # buses; with fewer, the gains could explain anything
 
 
-def fit_feeder(measurements: Measurements, knowledge: Knowledge, substation: int, radial: bool | None) -> Estimate:
-    """Recover a feeder's lines. `radial` chooses between a tree and a mesh; with None, the data do."""
+def fit_feeder(
+    as_read: Measurements, whole: Measurements, knowledge: Knowledge, substation: int, radial: bool | None
+) -> tuple[Estimate, Measurements]:
+    """Recover a feeder's present lines, and return them with the rows that showed them.
+
+    `whole` is the record with its gaps filled. `radial` chooses between a tree and a mesh; with None, the data do.
+    """
+    _require_units(whole)
+    Channels(whole, substation)  # refuses what is no feeder
+    present = present_state(as_read, whole, substation)
+    estimate = _fit(present, knowledge, substation, radial)
+    estimate.notes[:0] = present.notes
+    if present.measurements is not whole and estimate.wiring is not None:
+        estimate.wiring = _at_mean_load(estimate.wiring, present.measurements, whole)
+    return estimate, present.measurements
+
+
+def _require_units(measurements: Measurements) -> None:
+    """A wrong unit of power scales every impedance, and leaves no misfit."""
+    voltage, current = measurements.sample
+    level, peak = (
+        np.median(abs(voltage)),
+        np.quantile(abs(voltage[:, measurements.own_input] * current), 0.99, axis=0).max(),
+    )
+    if "vm" in measurements.unitless and not 0.8 < level < 1.2:
+        raise LocumError(
+            f"The voltages have no unit, and at about {level:.4g} they do not look like per unit. State the unit in "
+            "each name, as in 'vm_3 [kV]', or with --units vm=kV. If they are per unit, give --units vm=pu."
+        )
+    if "p" in measurements.unitless and peak > MOST_PER_UNIT:
+        raise LocumError(NO_POWER_UNIT.format(f"they reach {peak:.4g}, which may be kW as well as MW"))
+
+
+def _at_mean_load(wiring: Wiring, part: Measurements, whole: Measurements) -> Wiring:
+    """The present feeder under the whole record's mean loads and source, which a few days would not represent."""
+    source, count = wiring.substation, len(wiring.voltage)
+    others = np.flatnonzero(np.arange(wiring.ends.max() + 1) != source)
+    more = np.zeros(len(others) + 1, complex)
+    more[whole.own_input] = whole.means[1] - part.means[1]
+    more[source] = -np.delete(more, source).sum()
+    rise = np.full(len(more), whole.means[0][source] - part.means[0][source])
+    admittance = laplacian(len(more), wiring.ends, 1 / wiring.impedance)
+    rise[others] += np.linalg.solve(admittance[np.ix_(others, others)], more[others])
+    return replace(wiring, voltage=wiring.voltage + rise[:count], current=wiring.current + more[:count])
+
+
+def _fit(present: Present, knowledge: Knowledge, substation: int, radial: bool | None) -> Estimate:
+    measurements = present.measurements
     names, own_input = measurements.inputs, measurements.own_input
     known, forbidden = _pairs(knowledge.known, own_input), _pairs(knowledge.forbidden, own_input)
     expected = np.where(np.arange(len(names)) == own_input[:, None], 1, -1)
@@ -37,7 +90,7 @@ def fit_feeder(measurements: Measurements, knowledge: Knowledge, substation: int
             f"Meshes, and known or forbidden lines, can be fitted for up to {meshed.MOST_BUSES} metered buses, and "
             f"there are {len(names):,}. Identify one part of the feeder at a time."
         )
-    response = measure_response(measurements, substation)
+    response = measure_response(measurements, substation, present.systematic)
     tree, response, notes = _best_tree(response, substation)
     lines = tree
     loop = meshed.loop_score(lines, response) if small else 0.0
@@ -58,7 +111,7 @@ def fit_feeder(measurements: Measurements, knowledge: Knowledge, substation: int
             advantage = ", and has the stated lines" if disobeys else ""
             notes.append(f"A mesh leaves {mesh.excess:.3g} times it{advantage}.")
 
-    doubt = _doubt(lines, response, loop)
+    doubt = present.doubt or _doubt(lines, response, loop)
     admittance, error = lines.admittance(len(names)), lines.wider.std_error[: len(lines.ends)]
     allowance = response.systematic
     trusted = 3 * error + abs(lines.impedance - lines.fitted) / 2 < (LINE_TOLERANCE - allowance) * abs(lines.fitted)
@@ -77,11 +130,18 @@ def fit_feeder(measurements: Measurements, knowledge: Knowledge, substation: int
         lines.radial,
         corrected_voltages(impedance, response, substation),
         response.current,
-        np.insert(lines.wider.of_paths(), substation, 0),
+        np.insert(_path_error(lines, response), substation, 0),
     )
     std_error = lines.given.of_admittance(admittance, response.buses)
     findings = ([doubt] if doubt else []) + _findings(names, wiring, response)
     return Estimate(admittance[own_input], std_error[own_input], trust[own_input], findings, notes, wiring=wiring)
+
+
+def _path_error(lines: Lines, response: Response) -> ndarray:
+    """Of each bus's impedance to the substation: noise, and the errors that more rows would not reduce."""
+    fitted, best = (lines.given.shapes**2 @ impedance for impedance in (lines.fitted, lines.impedance))
+    bias = (USUAL_ERROR + response.systematic) * abs(fitted)  # no misfit shows an error that all gains share
+    return np.sqrt(lines.wider.of_paths() ** 2 + bias**2 + abs(best - fitted) ** 2 / 4)
 
 
 def _best_tree(response: Response, substation: int) -> tuple[Lines, Response, list[str]]:
@@ -116,12 +176,10 @@ def _doubt(lines: Lines, response: Response, loop: float) -> Finding | None:
             f"the model leaves {lines.excess:.3g} times the misfit that noise would: the grid has a loop, regulator or "
             "second source that it lacks, a line was switched, or unmetered loads follow metered ones"
         )
-        return Finding(
-            "Every line", why, "Use rows in time order from one switching state, or meter the largest loads."
-        )
+        return Finding(EVERY_LINE, why, "Use rows in time order from one switching state, or meter the largest loads.")
     if (length < -4 * lines.given.std_error).any():
         why = "a line comes out with a clearly negative length"
-        return Finding("Every line", why, "Check for a meter with a wrong ratio, phase or bus name.")
+        return Finding(EVERY_LINE, why, "Check for a meter with a wrong ratio, phase or bus name.")
     return None
 
 

@@ -72,6 +72,12 @@ def inverse(matrix: ndarray) -> ndarray:
     return result
 
 
+def whitener(covariance: ndarray) -> ndarray:
+    """The matrix that gives vectors of this covariance the identity for theirs."""
+    factor = np.linalg.cholesky(covariance + np.diag(1e-12 * covariance.diagonal()))
+    return scipy.linalg.solve_triangular(factor, np.eye(len(factor)), lower=True, check_finite=False)
+
+
 def correlation(covariance: ndarray) -> ndarray:
     """Scale a matrix to a unit diagonal. A precision matrix gives the partial correlations, up to sign."""
     deviation = np.sqrt(np.maximum(covariance.diagonal().real, 1e-300))

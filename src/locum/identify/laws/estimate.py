@@ -9,6 +9,7 @@ TRUST = ("unreliable", "conditional", "certain")
 UNRELIABLE, CONDITIONAL, CERTAIN = range(3)
 TOLERANCE = 0.05  # a trusted coefficient is within this share of the truth
 LINE_TOLERANCE = 0.10  # and a trusted line's impedance within this
+EVERY_LINE = "Every line"  # what a finding is about, if it rejects a feeder's model
 
 
 @dataclass(frozen=True)
@@ -66,6 +67,7 @@ class Estimate:
     beside_hidden: ndarray | None = None  # (outputs,) bool: more than sensor noise is left unexplained
     wiring: Wiring | None = None
     perceptron: Perceptron | None = None  # predicts in the place of the equations
+    least_constant: ndarray | None = None  # (outputs,): a smaller constant term cannot be told from zero
 
     @classmethod
     def unvouched(cls, coefficients: ndarray) -> "Estimate":

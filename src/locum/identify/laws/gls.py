@@ -92,6 +92,11 @@ class Design:
         return power.clip(0), vectors
 
     @cached_property
+    def alike(self) -> ndarray:
+        """For each two inputs, 1 if either can nearly stand in for the other."""
+        return (abs(correlation(self.regression.precision)) > 0.95).astype(np.float32)
+
+    @cached_property
     def level(self) -> float:
         """The score that a link must pass: beyond what the largest of that many chance ones reaches."""
         return float(np.sqrt(2 * np.log(self.regression.slopes.size + 1)) + 0.5)
@@ -199,11 +204,12 @@ class GroupFit:
     def omission_bias(self) -> tuple[ndarray, ndarray]:
         """How far each coefficient moves if an entry that was set to zero is not: one that the data hint at, or any.
 
-        Only entries in the same column, of outputs that share a hidden node, can move it much.
+        Only entries in the same column, of outputs that share a hidden node, can move it much; or in the same row, of
+        inputs that move together.
         """
         present = self.coefficients != 0
         coupling = abs(correlation(np.sum([weight for weight, _ in self.metric.pairs], axis=0)))
-        strength = np.where(present | ~self.allowed, 0, coupling**2 @ present)
+        strength = np.where(present | ~self.allowed, 0, coupling**2 @ present + present @ self.design.alike)
         least = np.sort(strength, axis=None)[-min(strength.size, 4 * int(present.sum()) + 100)]
         absent = self._unknowns(strength >= max(least, 1e-4))
         if not len(absent.row) or not present.any():

@@ -1,5 +1,7 @@
 """Latent GLS over a whole network, and how far each of its coefficients can be trusted."""
 
+from dataclasses import replace
+
 import numpy as np
 from numpy import ndarray
 from scipy import sparse
@@ -11,7 +13,8 @@ from locum.identify.laws.curvature import not_in_library
 from locum.identify.laws.estimate import CERTAIN, CONDITIONAL, TOLERANCE, UNRELIABLE, Estimate, Finding
 from locum.identify.laws.gls import Design, GroupFit
 from locum.identify.laws.knowledge import Knowledge
-from locum.identify.laws.regression import Regression, require_rows
+from locum.identify.laws.regression import TIED, Regression, require_rows
+from locum.identify.laws.sensors import sensor_noise
 from locum.identify.measurements import Measurements
 
 MOST_CANDIDATES = 150_000
@@ -25,9 +28,12 @@ def latent_gls(measurements: Measurements, knowledge: Knowledge, curved: ndarray
     """
     inputs, own_input = len(measurements.inputs), measurements.own_input
     require_rows(measurements.rows, inputs, measurements.notes)
-    regression = Regression(Moments.of(np.hstack(block) for block in measurements.blocks()), inputs, knowledge.noise)
+    moments = Moments.of(np.hstack(block) for block in measurements.blocks())
+    if measurements.unknown_gram is not None:
+        moments.gram[:] += measurements.unknown_gram
+    regression = Regression(moments, inputs, knowledge.noise)
     predictor, (x, y) = regression.slopes * regression.units, measurements.sample
-    inflation = serial_inflation(x, y - x @ predictor.T)
+    inflation = serial_inflation(x, y - x @ predictor.T) * measurements.gap_inflation
     notes = []
     asymmetry = _asymmetry(regression, own_input, inflation)
     symmetric = knowledge.symmetric
@@ -42,13 +48,22 @@ def latent_gls(measurements: Measurements, knowledge: Knowledge, curved: ndarray
     candidates = _candidates(design)
     groups = _groups(design, candidates)
     directions = [regression.directions(group) for group in groups]
+    is_doubtful = knowledge.noise is None and not all(d.clean.all() for d in directions)
+    sensors = sensor_noise(regression, x, y - x @ predictor.T) if is_doubtful else None
     levels = np.concatenate([d.level[d.clean] for d in directions])
-    if len(levels):
-        noise = float(np.median(levels))
+    noise = float(np.median(levels)) if len(levels) else knowledge.noise or min(d.level[0] for d in directions)
+    tied = regression.tied(noise)
+    if sensors:
+        most = abs((regression.slopes * (regression.rows * sensors.most_x)) @ regression.precision)
+        regression.take_noise(sensors.x, sensors.y)
+        directions = [replace(d, clean=np.ones_like(d.clean)) for d in map(regression.directions, groups)]
+        shrinkage = np.maximum(regression.allow_for_noise(regression.noise or 0.0), most)
+        notes.append("The sensors' noise accounts for all that the equations leave, so no hidden node shows.")
+    elif len(levels):
         shrinkage = regression.allow_for_noise(noise)
         notes.append(f"Sensor noise is about {-10 * np.log10(noise):.0f} dB below the signal.")
     else:  # the faintest residual bounds the noise
-        shrinkage = regression.shrinkage(knowledge.noise or min(d.level[0] for d in directions))
+        shrinkage = regression.shrinkage(noise)
 
     parts = np.zeros((5, *candidates.shape))
     coefficients, beside_hidden = np.zeros_like(regression.slopes), np.zeros(len(own_input), bool)
@@ -67,7 +82,7 @@ def latent_gls(measurements: Measurements, knowledge: Knowledge, curved: ndarray
     margin = TOLERANCE * abs(coefficients) - 3 * std_error - shrinkage
     trust = np.where(margin > hinted_bias + hidden_bias * (doubt is not None), CONDITIONAL, UNRELIABLE)
     trust[margin > 2 * std_error + hidden_bias + omission_bias] = CERTAIN
-    trust[contradicted | curved] = UNRELIABLE
+    trust[contradicted | curved] = trust[:, tied] = UNRELIABLE
 
     estimate = Estimate(coefficients * regression.units, std_error * regression.units, trust.astype(np.int8))
     if symmetric:
@@ -147,7 +162,7 @@ def _findings(
         return listed(np.array(measurements.outputs)[flags], 8)
 
     findings = []
-    tied = regression.rows * regression.precision.diagonal().real > 1e4
+    tied = regression.rows * regression.precision.diagonal().real > 1 / TIED
     if tied.any() or not regression.varies.all():
         names = listed(np.array(measurements.inputs)[tied | ~regression.varies], 8)
         why = "those inputs are constant, or almost wholly determined by the others"

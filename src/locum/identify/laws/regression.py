@@ -12,6 +12,7 @@ from locum.identify.laws.algebra import Moments, adjoint, correlation, inverse, 
 
 SPARE_ROWS = 30  # beyond one for each unknown of an equation
 INDEPENDENT = 5.5  # standard errors of a partial correlation
+TIED = 1e-4  # the share of an input's variance below which it hardly varies on its own
 FAINT = 1e-8  # a residual with less than this share of the signal's power is noise or rounding
 FOLLOWER = 1e-3  # one with more than this share may come from a hidden node, however like noise it looks
 
@@ -100,6 +101,16 @@ class Regression:
         plateau = len(level) > 1 and level[1] < level[0] * (1.2 + 8 / np.sqrt(self.freedom)) and level[0] < 1.5e-4
         floor = self.noise or (level[0] if share[0] < 10 * FAINT or plateau else 0)
         return Directions(vectors, level, share, (level < spread * floor) | (share < FAINT))
+
+    def take_noise(self, x_variance: ndarray, y_variance: ndarray) -> None:
+        """Take each sensor's own noise in the place of one level for all."""
+        self.noise = float(np.median(y_variance / self.y_power))
+        self.x_power, self.y_power = x_variance / self.noise + 1e-300, y_variance / self.noise
+
+    def tied(self, noise: float) -> ndarray:
+        """Flags the inputs that follow from the others, but for rounding or little more than noise of this power."""
+        own = 1 / (self.rows * self.precision.diagonal().real)
+        return (own < TIED) & (own < np.maximum(100 * noise * self.x_power, 1e-9))
 
     def allow_for_noise(self, noise: float) -> ndarray:
         """Undo the shrinking of the slopes that noise of this power on x causes, and return the change."""

@@ -6,6 +6,7 @@ from numpy import ndarray
 from locum.errors import listed
 from locum.identify.measurements.columns import PHASOR, Channel
 from locum.identify.measurements.faults import Faults
+from locum.identify.measurements.gaps import GAP_NOTE
 
 
 def working_channels(channels: list[Channel], faults: Faults, notes: list[str]) -> ndarray:
@@ -51,4 +52,4 @@ def note_rows(channels: list[Channel], faults: Faults, kept: ndarray, used: ndar
     if lost := faults.rows - repeats - int(used.sum()):
         gaps = faults.count()
         worst = [channels[k] for k in sorted(kept, key=lambda k: -int(gaps[k])) if gaps[k]]
-        notes.append(f"{lost:,} rows have gaps, and are left out. Most are in {listed(worst, 3)}.")
+        notes.append(f"{lost:,} {GAP_NOTE} Most are in {listed(worst, 3)}.")

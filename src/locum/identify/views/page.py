@@ -26,6 +26,9 @@ def headline(result: Identification) -> str:
 
 
 def unit_note(result: Identification) -> str:
+    if "time" in result.units:
+        unit = result.units["time"] or "the unit of the column of times"
+        return f"Time is in {unit}, and x and y are in the units of their columns."
     if not result.is_grid:
         stated = [sorted({u for name, u in result.units.items() if name[0] == quantity}) for quantity in "yx"]
         y, x = (f" ({', '.join(units)})" if units else "" for units in stated)
@@ -45,9 +48,9 @@ def summary(result: Identification) -> str:
         f"Used {result.rows_used:,} of {result.rows_read:,} rows.",
         *result.notes,
     ]
-    if result.is_grid:
+    if result.is_grid or "time" in result.units:
         lines.append(unit_note(result))
-    elif len(result.outputs) <= MOST_PRINTED:
+    if not result.is_grid and len(result.outputs) <= MOST_PRINTED:
         lines += ["", *(f"  {equation}" for equation in result.equations(8)), "  (~ conditional, ? unreliable)"]
     if result.findings:
         lines += ["", "Not determined:", *(f"- {f.what}: {f.why}. {f.remedy}" for f in result.findings)]
