@@ -192,7 +192,8 @@ def scale(cases: int, nodes: int) -> None:
     start = time.process_time()
     predicted = model.predict(mesh_inputs(meshes) | {"design": designs[cases:, :3]})
     print(
-        f"{cases} cases of {nodes:,} nodes: fitted in {seconds:.0f} s, {(time.process_time() - start) * 100:.0f} ms a row,",
+        f"{cases} cases of {nodes:,} nodes: fitted in {seconds:.0f} s,",
+        f"{(time.process_time() - start) / len(meshes) * 1e3:.0f} ms a row,",
         f"peak {resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20:.2f} GB,",
         f"relative L2 of p {relative_errors(predicted['p'], [fields[:, 2] for fields in truth]).mean():.3%}",
     )

@@ -1,4 +1,5 @@
 from functools import cache
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -112,7 +113,7 @@ def test_moved_nodes_and_snapshots_need_no_interpolation():
     def rows(widths, times):
         points, cells = lattice((4, 3))
         meshes = [mesh_of(points * [width, 1], QUAD, cells) for width in widths]
-        heat = [np.exp(-time) * np.sin(mesh.points[:, 0]) for mesh, time in zip(meshes, times, strict=True)]
+        heat = [np.sin(mesh.points[:, 0] + time) for mesh, time in zip(meshes, times, strict=True)]
         return {"mesh": meshes, "time": times}, {"heat": heat}
 
     model = fitted(*rows(np.linspace(1, 2, 6).repeat(5), np.tile(np.linspace(0, 1, 5), 6)), kernel="gaussian", modes=4)
@@ -236,3 +237,12 @@ def test_it_trains_from_disk_and_predicts_with_bounds(tmp_path):
     errors = [abs(one - other).max() for one, other in zip(answer["velocity"], truth["velocity"], strict=True)]
     assert relative_errors(answer["velocity"], truth["velocity"]).max() < 0.03
     assert (errors <= answer.error_bound["velocity"]).all()
+
+
+def test_the_stored_weights_still_give_the_flow():
+    inputs, truth = cylinders(3, 1)
+    model = Pod(task_of(inputs, truth, on_cells=["pressure"]))
+    model.load(Path(__file__).parents[2] / "stored" / "format-2" / "pod")
+
+    assert relative_errors(model.predict(variables(inputs))["velocity"], truth["velocity"]).max() < 0.03
+    assert np.isfinite(model.uncertainty(variables(inputs))["pressure"]).all()

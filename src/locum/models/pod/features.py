@@ -8,8 +8,8 @@ from numpy import ndarray
 
 from locum.models.pod.basis import Reduced, principal_axes
 from locum.models.pod.fitting import FEWEST_ROWS_TO_CHOOSE, Method, trial_fit
-from locum.models.pod.parts import Part, prefixed
 from locum.models.pod.likelihood import TUNING_ROWS
+from locum.models.pod.parts import Part, prefixed
 from locum.models.pod.regression import Regression
 from locum.models.pod.subset import unit_scale
 
@@ -84,6 +84,15 @@ class Features:
 
     def varied(self, parameters: ndarray) -> ndarray:
         return (parameters * self.scales)[:, self.scales > 0]
+
+    @property
+    def count(self) -> int:
+        return int(np.count_nonzero(self.scales) + sum(field.is_feature.sum() for field in self.fields))
+
+    def can_be_logged(self, points: ndarray) -> ndarray:
+        """Which of the training rows' features are positive parameters, with a range over which that matters."""
+        lowest, is_parameter = points.min(axis=0), np.arange(self.count) < np.count_nonzero(self.scales)
+        return is_parameter & (lowest > 0) & (points.max(axis=0) > 1.5 * lowest)
 
     @property
     def uses_fields(self) -> bool:

@@ -1,6 +1,7 @@
 """Fit a `Regression`. Every choice in it is made by likelihood, or by the error of rows that are left out in turn."""
 
 import time
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -17,7 +18,8 @@ TRIAL_MODES = 12
 POLISHING_ROWS = 1000
 FEWEST_ROWS_TO_CHOOSE = 8
 FEWEST_ROWS_TO_DOUBT = 30
-STRAY = 6  # times the median error, each over its expected deviation
+GAUSSIAN_HANDICAP = 0.05  # on its cost: it errs most where a function is rougher than it seemed
+STRAY = 10  # times the median error, each over its expected deviation
 
 
 @dataclass(frozen=True)
@@ -123,7 +125,7 @@ def _fit(
     shapes = values / sizes[:, None]
     mean, axes = principal_axes(shapes[kept], method.modes, method.cutoff)
     coefficients, groups, guesses = (shapes - mean) @ axes.T, [], [np.ones((len(points), 1))]
-    for columns in _groups(len(axes), method.is_plain):
+    for columns in _groups(len(axes), method):
         group, left = fitter.process(coefficients[:, columns], like.groups[0] if like and like.groups else None)
         if columns.start >= 8 and np.linalg.norm(left.errors[kept]) > np.linalg.norm(coefficients[kept, columns]):
             axes = axes[: columns.start]  # these modes are noise, and so are the weaker ones
@@ -142,10 +144,13 @@ def _fit(
     return Fit(regression, np.vstack([mean, axes]), guessed_sizes[:, None] * np.hstack(guesses), deviations, strays)
 
 
-def _groups(modes: int, is_plain: bool) -> list[slice]:
-    """Weaker modes vary faster, so groups of doubling size each get a kernel."""
-    starts = [start for start in ([0] if is_plain else [0, *2 ** np.arange(12)]) if start < modes]
-    return [slice(start, stop) for start, stop in zip(starts, [*starts[1:], modes], strict=False)]
+def _groups(modes: int, method: Method) -> Iterator[slice]:
+    """Weaker modes vary faster, so groups of doubling size each get a kernel. Once it is late, the rest share one."""
+    start = 0
+    while start < modes:
+        stop = modes if method.is_plain or time.monotonic() > method.deadline else min(modes, max(1, 2 * start))
+        yield slice(start, stop)
+        start = stop
 
 
 class _Fitter:
@@ -211,6 +216,6 @@ class _Fitter:
             starts = [last, last._replace(noise=max(100 * last.noise, 1e-4)), *found] if last else []
             found.append(likelihood.tuned(family, starts, deadline))
             self._last[family] = found[-1]
-        found.sort(key=lambda kernel: kernel.cost)
+        found.sort(key=lambda kernel: kernel.cost + GAUSSIAN_HANDICAP * (kernel.family == "gaussian"))
         self._families = [kernel.family for kernel in found]
         return found[0]

@@ -11,8 +11,8 @@ from locum.contracts import Fields, Task
 from locum.fields import count_rows, stack
 from locum.geometry import MESH_INPUTS, POINTS, Geometry
 from locum.models.pod.features import is_field
-from locum.models.pod.morphing.choice import choose_common_mesh
-from locum.models.pod.morphing.common import CommonMesh, Placement, common_mesh_from
+from locum.models.pod.morphing.choice import Wishes, choose_common_mesh
+from locum.models.pod.morphing.common import CommonMesh, Placement, Remeshed, common_mesh_from
 from locum.models.pod.parts import Part, prefixed
 from locum.models.pod.subset import unit_scale
 
@@ -27,9 +27,10 @@ def small_inputs(task: Task) -> dict[str, tuple[int, ...]]:
 
 
 def side_by_side(inputs: Fields, shapes: Mapping[str, tuple[int, ...]]) -> ndarray:
+    """As `stack` does, but there may be no variables, and they may be on disk."""
     if not shapes:
         return np.empty((count_rows(inputs), 0))
-    return stack(inputs, shapes, float)
+    return stack({name: inputs[name][:] for name in shapes if name in inputs}, shapes, float)
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,20 +48,12 @@ class Layout:
     coordinates: str | None
 
     @classmethod
-    def learn(
-        cls,
-        task: Task,
-        inputs: Fields,
-        targets: Fields,
-        rows: ndarray,
-        coordinates: str | None,
-        refinements: int | None,
-    ) -> "Layout":
+    def learn(cls, task: Task, inputs: Fields, targets: Fields, rows: ndarray, wishes: Wishes) -> "Layout":
         vectors = {name: np.asarray(inputs[name][rows], float) for name, shape in small_inputs(task).items() if shape}
         scales = {name: _entry_scales(values) for name, values in vectors.items() if is_field(values)}
         if POINTS not in task.inputs:
             return cls(task, scales, None, None)
-        return cls(task, scales, *choose_common_mesh(task, inputs, targets, rows, coordinates, refinements))
+        return cls(task, scales, *choose_common_mesh(task, inputs, targets, rows, wishes))
 
     @property
     def parameters(self) -> dict[str, tuple[int, ...]]:
@@ -71,6 +64,10 @@ class Layout:
         """The inputs that are reduced. `POINTS` stands for the geometry."""
         others = {*self.parameters, *MESH_INPUTS, self.coordinates} - {POINTS}
         return [name for name in self.task.inputs if name not in others]
+
+    @property
+    def is_remeshed(self) -> bool:
+        return isinstance(self.common, Remeshed)
 
     def is_on_mesh(self, name: str) -> bool:
         return name == POINTS or name in self.task.locations
@@ -113,6 +110,23 @@ class Layout:
         scales = {names[int(number)]: scales for number, scales in Part(arrays, "scales").items()}
         common = common_mesh_from(Part(arrays, "mesh")) if POINTS in task.inputs else None
         return cls(task, scales, common, names[arrays["coordinates"].item()] if "coordinates" in arrays else None)
+
+
+class Placer:
+    """Lays one row after another on the common mesh. A row with the mesh of the one before shares its placement."""
+
+    def __init__(self, layout: Layout) -> None:
+        self._layout, self._names = layout, [*MESH_INPUTS, *([layout.coordinates] if layout.coordinates else [])]
+        self._mesh: dict[str, ndarray] = {}
+        self._placement: Placement | None = None
+
+    def __call__(self, inputs: Fields, row: int) -> Placement | None:
+        if self._layout.common is None:
+            return None
+        mesh = {name: np.asarray(inputs[name][row])[None] for name in self._names}
+        if not self._mesh or not all(np.array_equal(mesh[name], self._mesh[name]) for name in mesh):
+            self._placement, self._mesh = self._layout.place(mesh, 0), mesh
+        return self._placement
 
 
 def _entry_scales(vectors: ndarray) -> ndarray:

@@ -15,7 +15,7 @@ from locum.models.pod.process import has_slopes, precision_of, trend_terms
 TUNING_ROWS = 400
 EVALUATIONS = 40
 SCALES, RATES, NOISES = (1e-3, 1e2), (-4.0, 4.0), (1e-12, 10.0)  # the bounds of each
-SCALE_PRIOR, RATE_PRIOR = 1.5, 1.0  # deviations: of the scales' logarithms about their mean, and of rates about zero
+SCALE_PRIOR, RATE_PRIOR = 1.5, 0.5  # deviations: of the scales' logarithms about their mean, and of rates about zero
 STARTS = ((0.1, 1e-7), (0.1, 1e-4), (0.4, 1e-6), (0.4, 1e-2), (1.5, 1e-3), (6, 1e-3))  # scale and noise
 ROWS_FOR_A_RATE = 8  # for each feature; with fewer, the kernel is the same everywhere
 

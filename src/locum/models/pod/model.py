@@ -6,7 +6,7 @@ import time
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal
 
 import numpy as np
 from numpy import ndarray
@@ -15,35 +15,25 @@ from pydantic import Field
 from locum._support.settings import Settings, validated
 from locum.contracts import Examples, Fields, Task
 from locum.errors import LocumError, listed, unknown
-from locum.fields import concatenate, count_rows, largest_row, ragged_names, take
+from locum.fields import concatenate, count_rows, ragged_names
 from locum.geometry import CELL_TYPES, MESH_INPUTS, POINTS, Geometry
 from locum.models.pod.basis import principal_axes
+from locum.models.pod.batches import Batch, batches
 from locum.models.pod.features import Features, learn_features
 from locum.models.pod.fitting import Method, fit_regression, trial_fit
+from locum.models.pod.kernel import Family
 from locum.models.pod.layout import Layout, side_by_side, small_inputs
-from locum.models.pod.morphing.cells import Misfit
-from locum.models.pod.morphing.common import Placement
+from locum.models.pod.morphing.choice import Wishes
 from locum.models.pod.output import Output
 from locum.models.pod.parts import Part, prefixed
-from locum.models.pod.kernel import FAMILIES, Family
-from locum.models.pod.snapshots import Placer, Snapshots, read_snapshots
+from locum.models.pod.snapshots import FEWEST_ROWS, Snapshots, read_snapshots
 from locum.models.pod.subset import MOST_ROWS, spread_out
 from locum.models.weights import Weights, save_weights
 from locum.ragged import Ragged
 
-ROWS_AT_ONCE, NUMBERS_AT_ONCE = 1024, 2**23
-READING_SHARE = 0.5  # of the time budget
-
-
-class Batch(NamedTuple):
-    """Some rows to answer. Those that are not `is_usable` have no placement, and features of zero."""
-
-    rows: slice
-    inputs: Fields
-    placements: list[Placement | None]
-    is_usable: ndarray
-    features: ndarray
-    strangeness: ndarray
+CHOOSING, READING, TUNING = 0.2, 0.5, 0.8  # the shares of the time budget by which each stage ends
+PREFERRED: tuple[Family, ...] = ("matern", "gaussian", "cubic")  # in the order in which they are tried
+ROWS_IN_A_SECOND = 700  # that the processes of one output can be fitted on; the time grows as their cube
 
 
 class Pod:
@@ -85,56 +75,49 @@ class Pod:
         return sum(output.modes.size for output in self._outputs.values()) + sum(group.weights.size for group in groups)
 
     def fit(self, inputs: Fields, targets: Fields, *, val: Examples | None = None) -> None:
+        """It leaves `val` alone, since it judges its choices by leaving training rows out."""
         settings, start, budget = self.settings, time.monotonic(), self.settings.seconds or np.inf
-        inputs, targets = (
-            {name: inputs[name] for name in self.task.inputs},
-            {name: targets[name] for name in self.task.outputs},
-        )
+        inputs = {name: inputs[name] for name in self.task.inputs}
+        targets = {name: targets[name] for name in self.task.outputs}
         rows = self._chosen_rows(inputs)
-        self._layout = layout = Layout.learn(
-            self.task, inputs, targets, rows, settings.coordinates, settings.refinements
-        )
-        snapshots = read_snapshots(layout, inputs, targets, rows, settings.modes, start + READING_SHARE * budget)
-        self._rows = rows = snapshots.rows
-        families: tuple[Family, ...] = FAMILIES[::-1] if settings.kernel == "auto" else (settings.kernel,)
-        method = Method(settings.modes, settings.cutoff, families, settings.plain, settings.strays)
-
-        def with_share_of_time(parts: int) -> Method:
-            return replace(method, deadline=time.monotonic() + (start + 0.8 * budget - time.monotonic()) / parts)
-
-        parameters = side_by_side(
-            {name: values[rows] for name, values in inputs.items() if name in layout.parameters} or {"": rows},
-            layout.parameters,
-        )
-        count = len(snapshots.outputs)
-        self._features, points = learn_features(
-            parameters, snapshots.fields, _summary(snapshots), with_share_of_time(count + 2)
-        )
-        varied = self._features.varied(parameters)
-        can_be_logged = np.zeros(points.shape[1], bool)
-        can_be_logged[: varied.shape[1]] = (varied.min(axis=0) > 0) & (varied.max(axis=0) > 1.5 * varied.min(axis=0))
-        self._outputs, self.strays = {}, {}
-        for done, (name, (values, basis)) in enumerate(snapshots.outputs.items()):
-            fit = fit_regression(points, can_be_logged, values, with_share_of_time(count - done))
-            self._outputs[name], self.strays[name] = Output.of(fit, basis), sorted(rows[fit.strays].tolist())
-        self._nodes = None
-        if snapshots.nodes and not self._features.uses_fields:
-            self._nodes = Output.of(
-                trial_fit(points, snapshots.nodes.coordinates, with_share_of_time(1)), snapshots.nodes.modes
-            )
+        wishes = Wishes(settings.coordinates, settings.refinements, start + CHOOSING * budget)
+        self._layout = Layout.learn(self.task, inputs, targets, rows, wishes)
+        snapshots = read_snapshots(self._layout, inputs, targets, rows, settings.modes, start + READING * budget)
+        self._rows = snapshots.rows
+        self._regress(side_by_side(inputs, self._layout.parameters)[self._rows], snapshots, start + TUNING * budget)
         self._report(count_rows(inputs))
 
     def _chosen_rows(self, inputs: Fields) -> ndarray:
         """The rows to learn from, in an order whose every beginning is well spread."""
-        shapes = small_inputs(self.task)
-        points = side_by_side({name: inputs[name][:] for name in shapes} or inputs, shapes)
+        shapes, seconds = small_inputs(self.task), self.settings.seconds
+        points = side_by_side(inputs, shapes)
         if len(bad := np.flatnonzero(~np.isfinite(points).all(axis=1))):
             raise LocumError(f"The inputs of training row {bad[0]} hold NaN or infinity. Correct or remove it.")
         rng, has_fields = np.random.default_rng(self.task.seed), len(shapes) < len(self.task.inputs)
-        most = self.settings.rows or (MOST_ROWS[-1] if has_fields else None)
-        if points.shape[1] > 10:  # where the furthest rows are only the oddest
-            return rng.permutation(len(points))[: most or MOST_ROWS[-1]]
-        return spread_out(points, rng, most)
+        rows = spread_out(points, rng, self.settings.rows or (MOST_ROWS[-1] if has_fields else None))
+        if seconds:
+            return rows[: max(FEWEST_ROWS, round(ROWS_IN_A_SECOND * np.cbrt(seconds / len(self.task.outputs))))]
+        return rows
+
+    def _regress(self, parameters: ndarray, snapshots: Snapshots, deadline: float) -> None:
+        settings, count = self.settings, len(snapshots.outputs)
+        families = PREFERRED if settings.kernel == "auto" else (settings.kernel,)
+
+        def method(parts: int) -> Method:
+            """With one of so many equal parts of the time that is left."""
+            until = time.monotonic() + (deadline - time.monotonic()) / parts
+            return Method(settings.modes, settings.cutoff, families, settings.plain, settings.strays, until)
+
+        self._features, points = learn_features(parameters, snapshots.fields, _summary(snapshots), method(count + 2))
+        self._outputs: dict[str, Output] = {}
+        self.strays: dict[str, list[int]] = {}
+        for done, (name, (values, basis)) in enumerate(snapshots.outputs.items()):
+            fit = fit_regression(points, self._features.can_be_logged(points), values, method(count - done))
+            self._outputs[name], self.strays[name] = Output.of(fit, basis), sorted(self._rows[fit.strays].tolist())
+        self._nodes: Output | None = None
+        if snapshots.nodes and not self._features.uses_fields:
+            values, basis = snapshots.nodes
+            self._nodes = Output.of(trial_fit(points, values, method(1)), basis)
 
     def _report(self, available: int) -> None:
         log = logging.getLogger("locum")
@@ -199,41 +182,8 @@ class Pod:
         return [replace(mesh, points=points.reshape(mesh.points.shape).astype(mesh.points.dtype)) for points in nodes]
 
     def _batches(self, inputs: Fields, *, is_checked: bool) -> Iterator[Batch]:
-        """Only a batch that `is_checked` has its strangeness, for which all its input fields are read."""
-        layout, placer, misfits = self._layout, Placer(self._layout), {}
-        if missing := [name for name in self.task.inputs if name not in inputs]:
-            raise LocumError(f"The input {missing[0]!r} is missing. Give it one row per sample.")
-        inputs = {name: inputs[name] for name in self.task.inputs}
-        widest = max(largest_row(inputs), sum(output.modes.shape[1] for output in self._outputs.values()))
-        step = int(np.clip(NUMBERS_AT_ONCE // widest, 1, ROWS_AT_ONCE))
-        for first in range(0, count_rows(inputs), step):
-            given = take(inputs, slice(first, first + step))
-            parameters = side_by_side(given, layout.parameters)
-            is_usable = np.isfinite(parameters).all(axis=1)
-            placements: list[Placement | None] = [None] * len(parameters)
-            for row in np.flatnonzero(is_usable).tolist() if layout.common else ():
-                try:
-                    placements[row] = placer(given, row)
-                except Misfit as error:
-                    is_usable[row], misfits[first + row] = False, error
-            usable, fields = np.flatnonzero(is_usable), []
-            features = np.zeros((len(parameters), next(iter(self._outputs.values())).regression.points.shape[1]))
-            strangeness = np.full(len(parameters), np.inf)
-            if len(usable):
-                if is_checked or self._features.uses_fields:
-                    fields = layout.input_fields(take(given, usable), [placements[row] for row in usable])
-                features[usable] = self._features(parameters[usable], fields)
-                if is_checked:
-                    strangeness[usable] = self._features.strangeness(parameters[usable], fields)
-            is_usable &= np.isfinite(features).all(axis=1)
-            features[~is_usable], strangeness[~is_usable | np.isnan(strangeness)] = 0, np.inf
-            yield Batch(slice(first, first + step), given, placements, is_usable, features, strangeness)
-        if misfits and not is_checked:
-            logging.getLogger("locum").warning(
-                "pod has no answer for the rows %s (from 0), whose meshes do not fit. For the first, %s.",
-                listed(misfits),
-                next(iter(misfits.values())),
-            )
+        width = sum(output.modes.shape[1] for output in self._outputs.values())
+        return batches(self._layout, self._features, inputs, width, is_checked=is_checked)
 
     def _answers(self, batch: Batch, amplitudes: Fields) -> dict[str, Any]:
         answers: dict[str, Any] = {}

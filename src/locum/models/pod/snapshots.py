@@ -11,11 +11,9 @@ from locum._support.progress import progress
 from locum.contracts import Fields
 from locum.errors import LocumError
 from locum.fields import largest_row, row_slices, take
-from locum.geometry import MESH_INPUTS
 from locum.models.pod.basis import Reduced, Reduction
-from locum.models.pod.layout import Layout
+from locum.models.pod.layout import Layout, Placer
 from locum.models.pod.morphing.choice import naming_row
-from locum.models.pod.morphing.common import Placement
 
 SPARE_MODES = 20
 MEMORY = 1_200 * 2**20  # bytes, for the rows and modes of all variables together
@@ -78,20 +76,3 @@ def _vectors(layout: Layout, inputs: Fields, targets: Fields, rows: ndarray) -> 
             vectors = [layout.vector(given, name, place, placement) for name in layout.fields]
             vectors += [layout.vector(wanted, name, place, placement) for name in layout.task.outputs]
             yield row, vectors + ([placement.common_nodes.ravel()] if placement else [])
-
-
-class Placer:
-    """Lays one row after another on the common mesh. A row with the mesh of the one before shares its placement."""
-
-    def __init__(self, layout: Layout) -> None:
-        self._layout, self._names = layout, [*MESH_INPUTS, *([layout.coordinates] if layout.coordinates else [])]
-        self._mesh: dict[str, ndarray] = {}
-        self._placement: Placement | None = None
-
-    def __call__(self, inputs: Fields, row: int) -> Placement | None:
-        if self._layout.common is None:
-            return None
-        mesh = {name: np.asarray(inputs[name][row])[None] for name in self._names}
-        if not self._mesh or not all(np.array_equal(mesh[name], self._mesh[name]) for name in mesh):
-            self._placement, self._mesh = self._layout.place(mesh, 0), mesh
-        return self._placement

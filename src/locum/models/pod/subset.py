@@ -6,6 +6,7 @@ from scipy.spatial.distance import cdist
 
 MOST_ROWS = (1, 400, 1600, 2500)  # by the number of axes that vary
 MOST_CANDIDATES = 20_000
+MOST_AXES = 10  # with more, the furthest rows are only the oddest, and a random choice is better
 
 
 def unit_scale(points: ndarray) -> ndarray:
@@ -18,6 +19,8 @@ def spread_out(points: ndarray, rng: np.random.Generator, most: int | None = Non
     """Rows in an order in which each is the furthest from those before it, up to as many as are worth having."""
     scale = unit_scale(points)
     most = most or MOST_ROWS[min(int(np.count_nonzero(scale)), len(MOST_ROWS) - 1)]
+    if np.count_nonzero(scale) > MOST_AXES:
+        return rng.permutation(len(points))[:most]
     candidates = rng.permutation(len(points))[: max(most, MOST_CANDIDATES)]
     scaled, nearest, chosen = points[candidates] * scale, np.full(len(candidates), np.inf), []
     for _ in range(min(most, len(candidates))):

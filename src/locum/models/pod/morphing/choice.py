@@ -1,8 +1,10 @@
 """Choose the common mesh, and how rows are laid on it, from a sample of the training rows."""
 
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import cache
+from typing import NamedTuple
 
 import numpy as np
 from numpy import ndarray
@@ -19,6 +21,14 @@ MOST_FINE_NODES = 150_000
 BENDINGS = (0.3, 0.0, 1.0)  # the first is the usual one
 
 
+class Wishes(NamedTuple):
+    """What the user asked of the common mesh. None leaves the choice open."""
+
+    coordinates: str | None
+    refinements: int | None
+    deadline: float  # on `time.monotonic`; after it, no further style of morph is tried
+
+
 @contextmanager
 def naming_row(row: int) -> Iterator[None]:
     """Turn a training mesh's misfit into advice."""
@@ -32,10 +42,10 @@ def naming_row(row: int) -> Iterator[None]:
 
 
 def choose_common_mesh(
-    task: Task, inputs: Fields, targets: Fields, rows: ndarray, coordinates: str | None, refinements: int | None
+    task: Task, inputs: Fields, targets: Fields, rows: ndarray, wishes: Wishes
 ) -> tuple[CommonMesh, str | None]:
     """Also returns the input that holds parametric coordinates, if one is used. The first of `rows` are well spread."""
-    first = Geometry.of(inputs, rows[0])
+    first, (coordinates, refinements, deadline) = Geometry.of(inputs, rows[0]), wishes
     if coordinates is None and _share_cells(SameCells(first), inputs, rows):
         return SameCells(first), None
     count = np.clip(SAMPLE_NODES // len(first.points), FEWEST_SAMPLE_ROWS, SAMPLE_ROWS)
@@ -59,6 +69,8 @@ def choose_common_mesh(
 
     @cache
     def disorder(style: Style) -> float:
+        if time.monotonic() > deadline:
+            return np.inf
         return _disorder(ByBoundary(mesh, style, 0), task, sample, targets)
 
     if dimension == mesh.points.shape[1] and any(name in task.locations for name in task.outputs):

@@ -6,7 +6,7 @@ first child, which is 0 for a leaf. The second child follows the first.
 
 from numpy import ndarray
 
-from locum._support.compiled import kernel, step
+from locum._support.compiled import inline, kernel, step
 
 LEAF = 2  # cells
 NEWTON_STEPS = 8
@@ -59,7 +59,7 @@ def build_tree(codes: ndarray, cell_boxes: ndarray, branches: ndarray, boxes: nd
     return count
 
 
-@step
+@inline
 def _box_gap(boxes: ndarray, box: int, x: float, y: float, z: float) -> float:
     """The squared distance from a point to a box."""
     dx = max(max(boxes[box, 0] - x, x - boxes[box, 3]), 0.0)
@@ -68,7 +68,7 @@ def _box_gap(boxes: ndarray, box: int, x: float, y: float, z: float) -> float:
     return dx * dx + dy * dy + dz * dz
 
 
-@step
+@inline
 def _polynomial(terms: ndarray, row: int, r: float, s: float, t: float) -> tuple[float, float, float, float]:
     """The value and the three slopes of the polynomial in 1, r, s, t, rs, rt, st and rst that is `terms[row]`."""
     by_r = terms[row, 1] + terms[row, 4] * s + (terms[row, 5] + terms[row, 7] * s) * t
@@ -98,7 +98,7 @@ def _project(
         y, yr, ys, yt = _polynomial(work, 1, r, s, t)
         z, zr, zs, zt = _polynomial(work, 2, r, s, t)
         rr, rs, rt = xr * xr + yr * yr + zr * zr, xr * xs + yr * ys + zr * zs, xr * xt + yr * yt + zr * zt
-        ss = xs * xs + ys * ys + zs * zs if dimension > 1 else 1.0
+        ss = xs * xs + ys * ys + zs * zs
         tt = xt * xt + yt * yt + zt * zt if dimension > 2 else 1.0
         st = xs * xt + ys * yt + zs * zt
         gr, gs, gt = x * xr + y * yr + z * zr, x * xs + y * ys + z * zs, x * xt + y * yt + z * zt
@@ -129,6 +129,17 @@ def _project(
     squared = x * x + y * y + z * z
     size = work[0, 1] * work[0, 1] + work[1, 1] * work[1, 1] + work[2, 1] * work[2, 1]
     return 0.0 if is_inside and squared < 1e-14 * size else squared
+
+
+@inline
+def _project_on_line(points: ndarray, start: int, end: int, x: float, y: float, z: float, work: ndarray) -> float:
+    """As `_project`, but far quicker: a point is nearly as close to many lines of a boundary."""
+    x, y, z = x - points[start, 0], y - points[start, 1], z - points[start, 2]
+    u, v, w = points[end, 0] - points[start, 0], points[end, 1] - points[start, 1], points[end, 2] - points[start, 2]
+    share = min(max((x * u + y * v + z * w) / (u * u + v * v + w * w + 1e-300), 0.0), 1.0)
+    work[3, 0], work[3, 1] = 1 - share, share
+    x, y, z = x - share * u, y - share * v, z - share * w
+    return x * x + y * y + z * z
 
 
 @kernel
@@ -169,7 +180,11 @@ def find_nearest(
                 if agreement < 0:
                     continue
                 count = counts[kinds[cell]]
-                squared = _project(points, corners[cell], shapes[kinds[cell]], count, dimension, queries[query], work)
+                if dimension == 1:
+                    squared = _project_on_line(points, corners[cell, 0], corners[cell, 1], x, y, z, work)
+                else:
+                    functions = shapes[kinds[cell]]
+                    squared = _project(points, corners[cell], functions, count, dimension, queries[query], work)
                 if squared < best:
                     best, cells[query] = squared, cell
                     for corner in range(corners.shape[1]):
