@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -86,3 +88,9 @@ def test_a_static_law_with_times_stays_static():
 def test_a_record_that_cannot_show_dynamics_is_refused(change, message):
     with pytest.raises(LocumError, match=message):
         identify(change(simulate(Case(rows=200), 0)[0]), method="dynamics")
+
+
+def test_a_stored_law_opens():
+    result = load(Path(__file__).parents[1] / "stored" / "format-2" / "dynamics")
+    np.testing.assert_allclose(result.matrix, [[-4.0025, -0.1]], rtol=1e-3)
+    assert result.equations()[0].startswith("d²x_mass/dt² = ")
