@@ -16,7 +16,16 @@ from locum.identify.measurements.columns import NODE, QUANTITY, Conventions, fin
 from locum.identify.measurements.exports.headings import UNITS, Heading, bare_heading, named_heading
 from locum.identify.measurements.exports.stamps import Stamps, time_columns, time_words
 
-METER = (*NODE, "meterid", "meter_no", "meter_number", "meter_name", "meter_serial", "meter_serial_number", "serial")
+METER: tuple[str, ...] = (
+    *NODE,
+    "meterid",
+    "meter_no",
+    "meter_number",
+    "meter_name",
+    "meter_serial",
+    "meter_serial_number",
+    "serial",
+)
 METER += ("serial_number", "device", "device_id", "mpan", "nmi", "ean", "cups", "pod", "metering_point", "zählpunkt")
 METER += ("zähler", "zählernummer", "customer", "customer_id", "site", "site_id", "id")
 LABEL = (*QUANTITY, "obis", "obis_code", "register", "reading_type", "measurement_type", "parameter", "metric", "type")
