@@ -3,14 +3,17 @@ BENCHMARK ?= grid14-remedial
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 AS_ROOT := $(if $(filter 0,$(shell id -u)),,sudo)
+apt = { $(AS_ROOT) apt-get update -qq && $(AS_ROOT) apt-get install -y -qq $(1); }
 # Installs the package $(2), if the program $(1) is missing and this is Debian or a relative.
-debian = @command -v $(1) > /dev/null || ! command -v apt-get > /dev/null \
-	|| { $(AS_ROOT) apt-get update -qq && $(AS_ROOT) apt-get install -y -qq $(2); }
+debian = @command -v $(1) > /dev/null || ! command -v apt-get > /dev/null || $(call apt,$(2))
 
-.PHONY: run tyre-3d test lint docs test-lowest sandbox solver
+.PHONY: run airfoil tyre-3d test lint docs test-lowest sandbox solver
 
 run: .venv/.for-use
 	$(BIN)/locum run $(BENCHMARK)
+
+airfoil: .venv/.for-airfoil .openfoam/bin/simpleFoam
+	micromamba run --prefix ./.openfoam $(BIN)/locum run airfoil
 
 tyre-3d: .venv/.for-use
 	$(call debian,ccx,calculix-ccx)
@@ -45,6 +48,17 @@ $(BIN)/python:
 .venv/.for-use: pyproject.toml constraints.txt | $(BIN)/python
 	$(INSTALL) torch==2.13.0 --editable ".[torch,lightsim]"
 	touch $@
+
+# Gmsh's wheel needs these libraries, even with no screen.
+.venv/.for-airfoil: .venv/.for-use
+	$(INSTALL) --editable ".[airfoil]"
+	@$(BIN)/python -c "import gmsh" 2> /dev/null || ! command -v apt-get > /dev/null \
+		|| $(call apt,libglu1-mesa libgl1 libxcursor1 libxft2 libxinerama1 libgomp1)
+	touch $@
+
+.openfoam/bin/simpleFoam:
+	@command -v micromamba > /dev/null || { echo "Install micromamba first: https://mamba.readthedocs.io" >&2; exit 1; }
+	micromamba create --yes --prefix ./.openfoam --override-channels --channel conda-forge openfoam=2412
 
 .venv/.for-development: .venv/.for-use
 	$(INSTALL) --editable ".[dev]"

@@ -3,6 +3,7 @@ from . import identify as identify
 from . import tyre as tyre
 from ._support.settings import Settings as Settings
 from ._support.version import __version__ as __version__
+from .airfoil.airfrans import import_airfrans as import_airfrans
 from .benchmark import load_benchmark as load_benchmark
 from .benchmark import load_settings as load_settings
 from .competition.bundle import write_bundle as write_bundle

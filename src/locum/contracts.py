@@ -91,6 +91,11 @@ class Tally(NamedTuple):
         broken = residual.size - int(count_nonzero(residual <= tolerance))
         return cls(broken, residual.size, residual.sum(dtype=float), abs(expected).sum(dtype=float))
 
+    @classmethod
+    def of_errors(cls, errors: ndarray, tolerance: float) -> "Tally":
+        """Of errors that are relative already, with one case each."""
+        return cls(errors.size - int(count_nonzero(errors <= tolerance)), errors.size, float(errors.sum()), errors.size)
+
 
 class Evidence(NamedTuple):
     """What a law looks at. `truth` also holds whatever the use case stores apart from inputs and outputs."""

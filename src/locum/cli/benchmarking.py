@@ -67,7 +67,7 @@ def generate(
 
 
 def import_(
-    source: Annotated[Path, Argument(help="A table with one case a row, or a folder in LIPS's layout.")],
+    source: Annotated[Path, Argument(help="A table with one case a row, or a folder of LIPS or AirfRANS.")],
     out: Out,
     outputs: Annotated[str | None, Option(metavar="A,B", help="Columns, or fields of the mesh files.")] = None,
     inputs: Annotated[str | None, Option(metavar="A,B", help="Every other column of numbers by default.")] = None,
@@ -82,30 +82,31 @@ def import_(
     prefer: Annotated[str, Option(metavar="WHERE", help="For a field that is on both: point or cell.")] = "point",
     seed: Seed = 0,
     benchmark: Annotated[str | None, Option(metavar="NAME", help="For LIPS's layout: whose rules apply.")] = None,
+    airfrans: Annotated[str | None, Option(metavar="TASK", help="For AirfRANS: full, scarce, reynolds or aoa.")] = None,
     changes: Changes = None,
 ) -> None:
-    """Import a table of cases with their result files, or a dataset in LIPS's layout."""
+    """Import a table of cases with their result files, or a dataset in the layout of LIPS or AirfRANS."""
     if benchmark is not None:
-        if outputs or inputs or ignore or ood or seconds or skip_faulty or last:
+        if outputs or inputs or ignore or ood or seconds or skip_faulty or last or airfrans:
             raise LocumError("--benchmark is for LIPS's layout, and goes only with --out and --set. Leave it out.")
         _print_dataset(locum.import_dataset(source, benchmark, out, settings=settings(changes)))
         return
+    if airfrans is not None and (
+        any([outputs, inputs, ignore, ood, last]) or (suspects, prefer) != ("keep-ood", "point")
+    ):
+        raise LocumError("--airfrans goes only with --out, --seconds, --skip-faulty, --seed and --set.")
+    options: dict[str, Any] = {
+        "seconds": seconds,
+        "skip_faulty": skip_faulty,
+        "seed": seed,
+        "settings": settings(changes),
+    }
     with warnings.catch_warnings(action="ignore", category=LocumWarning):  # they are among the notes below
-        data = locum.import_cases(
-            source,
-            names(outputs) or (),
-            out,
-            inputs=names(inputs),
-            ignore=names(ignore) or (),
-            ood=ood,
-            seconds=seconds,
-            suspects=suspects,
-            skip_faulty=skip_faulty,
-            last=last,
-            prefer=prefer,
-            seed=seed,
-            settings=settings(changes),
-        )
+        if airfrans is not None:
+            data = locum.import_airfrans(source, out, airfrans, **options)
+        else:
+            options |= {"inputs": names(inputs), "ignore": names(ignore) or (), "ood": ood, "suspects": suspects}
+            data = locum.import_cases(source, names(outputs) or (), out, last=last, prefer=prefer, **options)
     _print_dataset(data)
     _print_import(data)
 

@@ -220,7 +220,9 @@ def _read(source: Any, names: Iterable[str]) -> tuple[Any, Path]:
         return source.rename(columns=str), Path()
     path = Path(source).expanduser()
     if path.is_dir():
-        raise LocumError(f"{path} is a folder. Give its table of cases, or for LIPS's layout, give --benchmark.")
+        raise LocumError(
+            f"{path} is a folder. Give its table of cases, or --benchmark for LIPS's layout, or --airfrans."
+        )
     known = {MESH, SPLIT, *(plain(name_and_unit(name)[0]) for name in names)}
     return read_table(path, known=lambda heading: plain(_name_and_unit(heading)[0]) in known), path.parent
 

@@ -51,7 +51,7 @@ def import_cases(
         seed: Of the random split.
         settings: Changes to the benchmark, such as {"accuracy.p.great": 0.01}.
     """
-    _check_options(out, suspects, prefer, seed)
+    check_options(out, seed, suspects, prefer)
     cases = CaseTable(table, _names(outputs), None if inputs is None else _names(inputs), _names(ignore), seconds)
     if not cases.output_names:
         raise LocumError("Say what is to be predicted, such as --outputs U,p,lift.")
@@ -83,7 +83,7 @@ def _names(given: str | Iterable[str]) -> list[str]:
     return [name for name in given.split(",") if name.strip()] if isinstance(given, str) else list(given)
 
 
-def _check_options(out: PathLike, suspects: str, prefer: str, seed: int) -> None:
+def check_options(out: PathLike, seed: int, suspects: str = "keep", prefer: str = "point") -> None:
     """Before any file is read."""
     if suspects not in SUSPECTS:
         raise unknown("choice for suspects:", suspects, SUSPECTS)

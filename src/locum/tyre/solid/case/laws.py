@@ -71,7 +71,7 @@ def symmetry(row: Row, true_load: float) -> float:
 def _law(title: str, needs: tuple[str, ...], error: Callable[[Row, float], float], tolerance: float) -> Law:
     def check(evidence: Evidence, tolerance: float) -> Tally:
         errors = np.array(list(map(error, rows_of(evidence.inputs, evidence.predicted), evidence.truth["load"])))
-        return Tally(int(np.count_nonzero(~(errors <= tolerance))), len(errors), float(errors.sum()), len(errors))
+        return Tally.of_errors(errors, tolerance)
 
     return Law(title, needs, check, tolerance)
 
