@@ -67,7 +67,7 @@ class RecordInTime:
         noisy = states + self.quadrature.at_points(x_noise), inputs + self.quadrature.at_points(y_noise)
         coarse = self._smooth_but_for(kinks, every=2), inputs + 3 * timing_error * self._input_steps
         plain, noisy_means, coarse_means = (
-            self._means(library, *pair, widths) for pair in ((states, inputs), noisy, coarse)
+            self._means(library, x, y, widths) for x, y in ((states, inputs), noisy, coarse)
         )
         sizes = plain[0].std(axis=0) + 1e-300
         scales = [

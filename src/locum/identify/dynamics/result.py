@@ -48,7 +48,7 @@ class Dynamics(Identification):
         slopes, unmetered = np.diff(known, axis=0) / np.diff(times)[:, None], np.ones(len(self.inputs) - count)
 
         def change(time: float, state: ndarray) -> ndarray:
-            row = min(np.searchsorted(times, time, "right"), len(times) - 1) - 1
+            row = min(int(np.searchsorted(times, time, "right")), len(times) - 1) - 1
             outside, (level, *rates) = known[row] + (time - times[row]) * slopes[row], state.reshape(order, -1).copy()
             level[given] = outside[: given.sum()]
             for rate in rates:

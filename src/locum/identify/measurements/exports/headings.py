@@ -72,6 +72,7 @@ _IN_NAMES = {"load", "phase", "line", "meter", "index", "in", "of", "code", "e",
 _PHRASES = {
     r"\b(power ?factor|cos ?(phi|φ)|leistungsfaktor)\b": "pf",
     r"\bfeed in\b": "feedin",
+    r"\bk (wh?|varh?)\b": r"k\1",
     r"\b(kw|w|kvar|var) h\b": r"\1h",
     r"\b([uvipq]|pf)(l[123]{1,2}n?|rms|avg)\b": r"\1 \2",
     r"\b([uvi])([abcrst]n?|ab|bc|ca|ll|ln)\b(?<!\bva)": r"\1 \2",
