@@ -108,7 +108,7 @@ def identify(
         bases = bases.split(",")
     library = Library(LINEAR if bases is None else bases, data.inputs)
     edges: dict[str, Any] = {"known": known, "forbidden": forbidden, "signs": signs, "link_sign": link_sign}
-    statements = edges | {"symmetric": symmetric, "snr_db": snr_db}
+    statements: dict[str, Any] = edges | {"symmetric": symmetric, "snr_db": snr_db}
     if substation is not None and not data.phasors:
         raise LocumError("Only a grid has a substation, and these are x and y columns. Leave it out.")
     result: Identification | None = identify_dynamics(method, data, library.bases, statements, conventions)
