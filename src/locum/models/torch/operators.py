@@ -90,7 +90,7 @@ class Operator(TorchModel):
         for values in inputs.values():
             for part in values if isinstance(values, Ragged) else [values]:
                 digest.update(f"{part.shape} {part.dtype}".encode())
-                digest.update(np.ascontiguousarray(part))
+                digest.update(np.ascontiguousarray(part).data)
         return self.network, digest.digest()
 
     def checked(self, inputs: Fields) -> Fields:
@@ -98,7 +98,8 @@ class Operator(TorchModel):
 
     def measure_channels(self, fields: Fields, names: Iterable[str]) -> dict[str, ndarray]:
         """The statistics that scale each channel of these variables."""
-        rng, statistics = np.random.default_rng(self.task.seed), {}
+        rng = np.random.default_rng(self.task.seed)
+        statistics: dict[str, ndarray] = {}
         for name in names:
             rows = rng.permutation(count_rows(fields))
             if len(self.matrix(name, fields[name][0])) > 1:
@@ -177,13 +178,15 @@ class Head(nn.Module):
         return self.values(hidden), self.errors(seen / size) + size.log() - 2
 
 
-def field_loss(values: Tensor, log_errors: Tensor, truth: Tensor) -> Tensor:
-    """The mean relative L2 error of each row and channel. All three are shaped (row, point, channel)."""
+def field_loss(predicted: Sequence[Tensor], truth: Tensor) -> Tensor:
+    """The mean relative L2 error of each row and channel. All tensors are shaped (row, point, channel)."""
+    values, log_errors = predicted
     squares, norms = (values - truth).square().mean(1), truth.square().mean(1) + SMALLEST_NORM**2
     return (squares / norms + 1e-12).sqrt().mean() + _error_loss(values, log_errors, truth)
 
 
-def scalar_loss(values: Tensor, log_errors: Tensor, truth: Tensor) -> Tensor:
+def scalar_loss(predicted: Sequence[Tensor], truth: Tensor) -> Tensor:
+    values, log_errors = predicted
     return nn.functional.smooth_l1_loss(values, truth, beta=0.05) + _error_loss(values, log_errors, truth)
 
 

@@ -32,6 +32,8 @@ POINTS_AT_ONCE, CASES_AT_ONCE = 8192, 16
 
 
 class NeuralField(Operator):
+    network: Network
+
     class Settings(OperatorSettings):
         width: Annotated[int, Field(gt=0, le=2048)] = 64
         depth: Annotated[int, Field(gt=0, le=32)] = 3
@@ -178,10 +180,10 @@ class NeuralField(Operator):
         codes, losses = self.network.encode(pixels, summary, parameters), []
         for location, features, truth in zip(self.locations, sampled[::2], sampled[1::2], strict=True):
             losses.append(
-                len(self.outputs_at[location]) * field_loss(*self.network.at_points(location, features, codes), truth)
+                len(self.outputs_at[location]) * field_loss(self.network.at_points(location, features, codes), truth)
             )
         if self.outputs_at["scalar"]:
-            losses.append(len(self.outputs_at["scalar"]) * scalar_loss(*self.network.scalars(codes), scalars) / 4)
+            losses.append(len(self.outputs_at["scalar"]) * scalar_loss(self.network.scalars(codes), scalars) / 4)
         return torch.stack(losses).sum() / len(self.task.outputs)
 
     def answers(self, inputs: Fields) -> Iterator[dict[str, Answer]]:
@@ -192,7 +194,7 @@ class NeuralField(Operator):
     @torch.inference_mode()
     def _answer(self, inputs: Fields, row: int, case: Case) -> dict[str, Answer]:
         codes = self.network.encode(*(part[None] for part in on_device(self._whole(inputs, row, case), self.device)))
-        answers = {}
+        answers: dict[str, Answer] = {}
         for location in self.locations:
             count, parts = _count(case.domain.mesh, location), []
             for numbers in np.array_split(np.arange(count), math.ceil(count / POINTS_AT_ONCE)):

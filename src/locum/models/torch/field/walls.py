@@ -76,7 +76,7 @@ class Wall:
         """Whether each facet lies in a side of the mesh's bounding box."""
         corners, low, high = self.points[self.corners], self.points.min(axis=0), self.points.max(axis=0)
         is_on_side = [(abs(corners - side) < 1e-5 * (high - low)).all(axis=1) for side in (low, high)]
-        return np.any(is_on_side, axis=(0, 2))
+        return np.asarray(np.column_stack(is_on_side).any(axis=1))
 
     def nearest(self, positions: ndarray) -> Nearest:
         count = len(positions)

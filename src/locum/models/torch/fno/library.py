@@ -74,7 +74,7 @@ class TensorsOnlyFNO(FNO):
     state_dict = nn.Module.state_dict  # FNO's own adds its arguments, among which are functions
 
 
-def fourier_layers(modes: list[int], channels: int, width: int, depth: int) -> nn.Module:
+def fourier_layers(modes: list[int], channels: int, width: int, depth: int) -> TensorsOnlyFNO:
     """From `channels` to `width` features, both shaped (row, channel, *grid)."""
     return TensorsOnlyFNO(
         n_modes=modes,

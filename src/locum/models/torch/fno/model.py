@@ -34,6 +34,8 @@ MOST_VIEWS = 4  # symmetric copies of a row, whose answers are averaged
 
 
 class FourierOperator(Operator):
+    network: Network
+
     class Settings(OperatorSettings):
         width: Annotated[int, Field(gt=0, le=1024)] | None = None  # else 64, 20 or 16, in 1, 2 or 3 dimensions
         modes: Annotated[int, Field(gt=1, le=1024)] | None = None  # along each axis; else 32, 12 or 8
@@ -181,11 +183,11 @@ class FourierOperator(Operator):
     def _loss_under(self, symmetries: Sequence[Symmetry], flags: Tensor, batch: Batch) -> Tensor:
         given, scalars, truth, true_scalars, _ = batch
         on_grid, whole = self.network(self._changed(symmetries, given, self.field_inputs), scalars, flags)
-        loss = scalar_loss(*whole, true_scalars) if whole else 0
+        loss = scalar_loss(whole, true_scalars) if whole else scalars.new_zeros(())
         if on_grid is None:
             return loss
         truth = self._changed(symmetries, truth, self.field_outputs)
-        return field_loss(*(part.flatten(1, -2) for part in (*on_grid, truth))) + loss / 4
+        return field_loss([part.flatten(1, -2) for part in on_grid], truth.flatten(1, -2)) + loss / 4
 
     @torch.no_grad()
     def _find_symmetries(self, feed: GroupedFeed) -> None:
@@ -222,7 +224,7 @@ class FourierOperator(Operator):
         if on_grid:
             on_grid = resampled(on_grid[0], resolution, self.spacings), on_grid[1]
         for index in range(len(rows)):
-            answers = {}
+            answers: dict[str, Answer] = {}
             for names, parts in (self.field_outputs, on_grid), (self.scalar_outputs, whole):
                 if parts:
                     answers |= self.unscaled(names, *(part[index].reshape(-1, part.shape[-1]) for part in parts))
@@ -249,13 +251,13 @@ class FourierOperator(Operator):
                 whole.append([numbers[0], numbers[1].exp()])
         return [_mean_and_error(views) if views else None for views in (on_grid, whole)]
 
-    def _views(self) -> list[ndarray]:
+    def _views(self) -> list[list[int]]:
         """Combinations of the symmetries, in which each is applied in half."""
         views = np.zeros((min(MOST_VIEWS, 2 ** len(self.symmetries)), 2 * self.layout.dimensions), int)
         for place, slot in enumerate(self.symmetries):
             pattern = place % (len(views) - 1) + 1
             views[:, slot] = np.bitwise_count(np.arange(len(views)) & pattern) % 2
-        return list(views)
+        return views.tolist()
 
 
 def _mean_and_error(views: Sequence[Sequence[Tensor]]) -> tuple[ndarray, ndarray]:

@@ -36,7 +36,7 @@ class Network(nn.Module):
         flags = 2 * dimensions
         channels = flags + inputs.fields + inputs.scalars + dimensions + 1
         kept = [min(modes, length) for length in self._padded(finest)]
-        self.operator: Any = fourier_layers(kept, channels, width, settings.depth)
+        self.operator = fourier_layers(kept, channels, width, settings.depth)
         nn.init.zeros_(self.operator.lifting.fcs[0].weight[:, :flags])  # a symmetry starts out as exact
         self.fields = Head(width, outputs.fields) if outputs.fields else None
         self.direct = nn.Linear(inputs.fields, outputs.fields, bias=False) if inputs.fields and outputs.fields else None
