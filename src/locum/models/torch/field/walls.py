@@ -76,7 +76,7 @@ class Wall:
         """Whether each facet lies in a side of the mesh's bounding box."""
         corners, low, high = self.points[self.corners], self.points.min(axis=0), self.points.max(axis=0)
         is_on_side = [(abs(corners - side) < 1e-5 * (high - low)).all(axis=1) for side in (low, high)]
-        return np.asarray(np.column_stack(is_on_side).any(axis=1))
+        return np.any(is_on_side, axis=(0, 2))
 
     def nearest(self, positions: ndarray) -> Nearest:
         count = len(positions)
@@ -123,7 +123,7 @@ def walls_of(simplices: Simplices) -> Wall:
     boundary, points = boundary_of(simplices), simplices.points
     to_side = np.minimum(points - points.min(axis=0), points.max(axis=0) - points)
     is_thin = (to_side <= 1e-5 * np.ptp(points, axis=0)).all(axis=0)
-    return boundary.part((abs(boundary.normals[:, is_thin]) < 0.99).all(axis=1))
+    return boundary.part(abs(boundary.normals[:, is_thin]).max(axis=1, initial=0) < 0.99)
 
 
 def box_share(boundary: Wall) -> float:
