@@ -202,9 +202,9 @@ def opendss(
         dss(f"new load.c{load} {wires} model=1 vminpu=0.5 vmaxpu=1.5 yearly=s{load}")
     dss("set mode=yearly number=1 stepsize=1h tolerance=1e-8 maxiterations=60")
     volts, supplied = [], []
-    dss.Circuit.SetActiveElement("vsource.source")
     for _ in source:
         dss.Solution.Solve()
+        dss.Circuit.SetActiveElement("vsource.source")
         volts.append(np.array(dss.Circuit.AllBusVMag()) * (1 if dss.Solution.Converged() else np.nan))
         supplied.append(-1e3 * np.array(dss.CktElement.Powers()[:6]).view(complex))
     place = {name: k for k, name in enumerate(dss.Circuit.AllNodeNames())}

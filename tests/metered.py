@@ -99,7 +99,7 @@ def loads(is_medium=False):
 
 
 @cache
-def truth(feeder=Feeder()):  # noqa: B008
+def truth(feeder=Feeder()):
     """(step, channel) volts and VA, with the head's three channels last."""
     power, source = loads(feeder.is_medium)
     volts, supply = feeder.solve(power, source)

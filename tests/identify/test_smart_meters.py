@@ -76,11 +76,12 @@ def test_without_a_head_meter_the_paths_include_the_transformer():
     assert turns.nunique() == 1
 
 
-def test_a_head_that_turns_the_other_way_still_names_the_phases():
+def test_an_unnamed_head_that_turns_the_other_way_still_names_the_phases():
     swapped = export().rename(
         columns=lambda name: name.translate(str.maketrans("bc", "cb")) if "head" in name else name
     )
-    result = recover(swapped)
+    result = recover(swapped, substation=None)
+    assert says(result, "taken as the head meter")
     assert_recovered(result, has_phases=False)
     assert list(result.meters["phase"]) == ["acb"[phase] for phase in PHASE]
 
@@ -184,6 +185,7 @@ def test_a_wrong_multiplier_is_not_trusted():
         (lambda table: table.rename(columns=lambda name: name.replace("[k", "[")), {}, "too small"),
         (lambda table: table.head(100), {}, "longer record"),
         (None, {"substation": "haed"}, "Did you mean 'head'"),
+        (lambda table: without(table, "head"), {"substation": "m0"}, "does not supply them"),
         (None, {"snr_db": 60}, "--snr"),
     ],
 )

@@ -17,7 +17,7 @@ class Change(NamedTuple):
 
 
 def find_change(residual: ndarray, drops: ndarray, has_unmetered: bool) -> Change | None:
-    """Both are (time, channel). Their steps show a change beside slow noise, and their levels one beside white noise."""
+    """Both are (time, channel). Steps show a change beside slow noise, and levels one beside white noise."""
     blocks = min(MOST_BLOCKS, len(residual) // FEWEST_IN_BLOCK)
     if blocks < 6:
         return None

@@ -7,7 +7,7 @@ import numpy as np
 from numpy import ndarray
 
 ROWS_AT_ONCE = 2048
-SWEEPS = 3  # each one cuts the error of the angles by the relative drop in voltage
+SWEEPS = 2  # each one cuts the error of the angles by the relative drop in voltage
 
 
 def chunks(rows: int) -> Iterator[slice]:

@@ -90,6 +90,13 @@ def checked_supply(series: Series, lost: ndarray) -> ndarray | None:
     supply = np.where(lost[:, head], np.nan, series.power[:, head])
     steps, metered = steps_of(supply.sum(axis=1)), np.diff(series.power[:, ~head].sum(axis=1))
     metered *= steps != 0
+    if not steps.real.any() or (series.unsigned[0, head].any() and series.may_export.any()):
+        return None
+    if abs(np.corrcoef(steps.real, metered.real)[0, 1]) < 0.15:
+        raise LocumError(
+            f"The power of {listed(np.array(series.names)[head])} does not follow the sum of the other meters', so "
+            "it does not supply them. Name the meter on their busbar with --substation, or leave that out."
+        )
     share = steps.real @ metered.real / (metered.real @ metered.real + 1e-20)
     if not 0.5 < abs(share) < 3.5:
         series.notes.append(

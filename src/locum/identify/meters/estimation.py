@@ -19,6 +19,7 @@ from locum.identify.meters.series import LOW_VOLTAGE, Series
 
 UNMETERED = 0.05  # of the variation of the head's power, or of the drops
 HARMONICS, COMMON_LOADS = 3, 2
+LARGE = 200  # customers
 SLOW = 0.25  # an autocorrelation above which the noise is not white
 SHIFTED_BANDS = (0, 0.06, 0.2, 0.4)  # the quickest changes cannot be moved in time: they fall between the readings
 
@@ -164,13 +165,14 @@ class Estimation:
         )
         return controls / (controls.std(axis=0) + 1e-9)
 
-    def moments(self, rows: slice) -> Moments:
+    def moments(self, rows: slice, in_bands: bool) -> Moments:
         noise_of = partial(fit_noise, channels=self.channels, coverage=self.read[rows].mean(axis=0), level=self.level)
         weights = self.row_weights(rows)
         self.noise = noise_of(self.residual[rows] * np.sqrt(weights / weights.mean(), dtype=np.float32)[:, None])
         if self.fit is None:  # the patterns are still those of the lines themselves
             self.noise = white_noise(np.maximum(self.noise.variance, np.median(self.noise.variance)), self.channels)
         edges = SHIFTED_BANDS if self.is_shifted else BANDS if self.slow_noise() > 0.2 * UNMETERED else (0, 1)
+        edges = edges if in_bands else (0, 1)
         controls, start = self._controls()[rows], side_by_side(self.matrix)
 
         def noise_in_band(residual: ndarray) -> Noise:
@@ -183,7 +185,9 @@ class Estimation:
 
         With `afresh`, a new tree competes. With `in_detail`, each line keeps its own ratios during the search.
         """
-        moments, channels, ratios = self.moments(rows), self.channels, self.prior.of_mains
+        is_large = len(self.series.customers) >= LARGE  # then the long search for a first tree does without bands
+        moments = self.moments(rows, in_bands=not (is_large and afresh))
+        channels, ratios = self.channels, self.prior.of_mains
         known = np.zeros(moments.start.shape)
         if in_detail and self.fit is not None:
             plain = Lines(self.fit.lines.feeds, *np.outer(ratios, self.fit.lines.own.real))
@@ -197,9 +201,13 @@ class Estimation:
             tree = search.improved(search.pruned(self.tree.feeds))
             if afresh:
                 tree = max(tree, search.improved(search.joined(tree)), key=lambda each: each.score)
+        rounds = 1 if is_large else 2  # many lines settle their ratios at once
         # Without the busbar's voltage, the line that feeds everyone is part of what lies upstream.
         seen = (np.arange(len(tree.feeds)) != search.count) | self.sees_busbar
-        self.tree, self.fit = tree, fit_lines(moments, channels, tree.feeds[seen], tree.resistance[seen], self.prior, 2)
+        self.tree, self.fit = (
+            tree,
+            fit_lines(moments, channels, tree.feeds[seen], tree.resistance[seen], self.prior, rounds),
+        )
         self.prior, self.matrix = self.fit.prior, self.fit.lines.matrix(channels)
         self._spread_rest()
         self.solve()

@@ -120,7 +120,9 @@ def fit_lines(
     size = abs(resistance)
     for _ in range(rounds):
         scaled = _scaled_unknowns(design, prior, is_service, size, resistance.clip(0))
-        joint, pull = scaled.T @ (scaled.T @ normal).T, scaled.T @ target
+        joint, pull = np.empty((scaled.shape[1],) * 2), scaled.T @ target
+        for part in (slice(start, start + 256) for start in range(0, len(joint), 256)):  # to spare memory
+            joint[part] = (scaled[:, part].T @ normal) @ scaled
         rest = joint[count:, count:]
         rest[np.diag_indices_from(rest)] = 1 + np.diag(rest) * (1 + 1e-10)
         rest = inverse(rest)

@@ -21,6 +21,7 @@ from locum.identify.meters.series import FEWEST_ROWS, LOW_VOLTAGE, Series, fill_
 from locum.identify.meters.uncertainty import Uncertainty
 from locum.identify.meters.upstream import Upstream, fit_upstream
 
+FIRST_ROWS = 10_000  # are enough for a first tree
 HELD_OUT = 0.2  # the last share of the time
 MOST_PASSES, MOST_CHANGES, BLOCKS = 6, 3, 28
 LEAST_BIAS, UNMETERED_BIAS, SHIFT_BIAS = 0.003, 0.015, 0.1  # shares of a drop; the last is for each interval of shift
@@ -180,9 +181,11 @@ def _start(series: Series, are_totals: bool) -> tuple[Estimation, tuple[ndarray,
 
 def _fit_early_rows(state: Estimation) -> tuple[int, Change | None]:
     """Fit all but the held-out rows. Returns their number, and a change of the feeder, if all rows show one."""
-    rows = int(np.searchsorted(state.read.sum(axis=1).cumsum(), (1 - HELD_OUT) * state.read.sum()))
-    state.refit(slice(rows))
-    state.refit(slice(rows), afresh=True)
+    read = state.read.sum(axis=1).cumsum()
+    rows = int(np.searchsorted(read, (1 - HELD_OUT) * read[-1]))
+    first = slice(int(np.searchsorted(read, read[rows] - FIRST_ROWS * len(state.gain))), rows)
+    state.refit(first)
+    state.refit(first, afresh=True)
     for _ in range(MOST_PASSES - 2):
         was_mended = state.mend()
         state.refit(slice(rows))

@@ -35,6 +35,7 @@ class Search:
         self.moments, self.channels, self.ratios, self.known, self.scale = moments, channels, ratios, known, scale
         self.owners = owners = sparse.csr_array(channels.of_customers, dtype=float)
         self.count = owners.shape[0]
+        self.worthwhile = max(PENALTY, self.count**2 / 1000)  # the χ² that a round must gain, as large trees are slow
         coupling = side_by_side(channels.coupling(*ratios))
         self.pattern = coupling[channels.phase]
         self.target = self._by_customers(moments.gradient(known) * self.pattern)
@@ -101,11 +102,10 @@ class Search:
             tree = self._after_small_moves(tree)
             before = tree.score
             for _ in range(MOST_ROUNDS):
-                grafted = self._after_grafts(tree)
-                if grafted is tree:
+                score, tree = tree.score, self._after_grafts(tree)
+                if tree.score < score + self.worthwhile:
                     break
-                tree = grafted
-            if tree.score < before + PENALTY:
+            if tree.score < before + self.worthwhile:
                 break
         return tree
 
@@ -126,6 +126,8 @@ class Search:
                 break
             tree = self.pruned(np.vstack([np.delete(tree.feeds, dropped, axis=0), feeds[added]]))
             best = max(best, tree, key=lambda each: each.score)
+            if gains[added].sum() < self.worthwhile:
+                break
         return best
 
     def _after_grafts(self, tree: Tree) -> Tree:

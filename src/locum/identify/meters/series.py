@@ -50,14 +50,16 @@ class Series:
 
 def series_of(readings: Readings, substation: object) -> Series:
     meters = list(dict.fromkeys(readings.meters))
-    head = None
-    if substation is not None:
+    notes: list[str] = []
+    if substation is None:
+        if (head := _summing_meter(readings, meters)) is not None:
+            notes.append(f"The power of {head} is the sum of the others', so it was taken as the head meter.")
+    else:
         head = {name.casefold(): name for name in meters}.get(str(substation).strip().casefold())
         if head is None:
             raise unknown("meter at the substation", substation, meters)
     customers = [name for name in meters if name != head]
     _check_size(readings, len(customers))
-    notes: list[str] = []
     owners = np.array(readings.meters)
     own = {name: np.flatnonzero(owners == name) for name in [*customers, *([head] if head else [])]}
     is_balanced = _is_balanced(readings, own, customers)
@@ -105,6 +107,17 @@ def series_of(readings: Readings, substation: object) -> Series:
     )
     _check_levels(series)
     return series
+
+
+def _summing_meter(readings: Readings, meters: list[str]) -> str | None:
+    """The meter, if any, in whose power the steps of most others appear whole."""
+    owners, rows = np.array(readings.meters), np.flatnonzero(usable_rows(readings))[-4096:]
+    if len(meters) <= FEWEST_CUSTOMERS or len(rows) < FEWEST_ROWS:
+        return None
+    steps = np.nan_to_num(np.diff(readings.watts[rows], axis=0)) @ (owners[:, None] == np.array(meters))
+    largest = steps.std(axis=0).argmax()
+    shares = np.linalg.lstsq(np.delete(steps, largest, axis=1), steps[:, largest], rcond=1e-4)[0]
+    return meters[largest] if np.mean(abs(abs(shares) - 1) < 0.3) > 0.5 else None
 
 
 def in_single_precision(readings: Readings) -> Readings:

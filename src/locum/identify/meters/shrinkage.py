@@ -22,7 +22,8 @@ def inverse(matrix: ndarray) -> ndarray:
     if failed:
         raise np.linalg.LinAlgError("The matrix is not positive definite.")
     lower = lapack.dpotri(factor, lower=True, overwrite_c=True)[0]
-    return lower + np.tril(lower, -1).T
+    lower += np.tril(lower, -1).T
+    return lower.T  # the same matrix, in the order of rows
 
 
 def non_negative(normal: ndarray, target: ndarray, groups: ndarray, long_line: float) -> Posterior:
