@@ -12,7 +12,8 @@ from numpy import ndarray
 from scipy.spatial.distance import cdist
 
 from locum.models.pod.basis import principal_axes
-from locum.models.pod.process import Likelihood, Process, covariance
+from locum.models.pod.likelihood import Likelihood
+from locum.models.pod.process import Process
 
 RANKS, MODES = 32, 8
 POWER = 3  # of the variances that are summed: 1 would aim at the mean error, and a high one at the worst alone
@@ -81,11 +82,12 @@ def _doubt(known: ndarray, values: ndarray, candidates: ndarray) -> _Doubt:
         values = np.hstack([values / sizes, np.log(sizes)])
     mean, axes = principal_axes(values, MODES, 1e-4)
     modes = (values - mean) @ axes.T
-    process, left_out = Process.fitted(Likelihood(known, modes).tuned("matern", [], np.inf), known, modes)
+    kernel = Likelihood(known, modes, is_even=True).tuned("matern", [], np.inf)
+    process, left_out = Process.fitted(kernel, known, modes)
     scales, noise, runs = process.kernel.scales, process.kernel.noise + 1e-9, len(known)
 
     every = np.vstack([known, candidates])
-    prior = covariance("matern", every * scales, every * scales)[0]
+    prior = kernel.between(every, every)
     prior += TREND_VARIANCE * (1 + (every - 0.5) @ (every - 0.5).T)
     across = prior[:runs, runs:]
     posterior = prior[runs:, runs:] - across.T @ np.linalg.solve(prior[:runs, :runs] + noise * np.eye(runs), across)

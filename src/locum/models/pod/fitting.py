@@ -82,7 +82,8 @@ def _best_form(points: ndarray, can_be_logged: ndarray, values: ndarray, method:
     can_be_logged = can_be_logged & (np.ptp(points, axis=0) > 0)
     sizings = [False, True] if norms.min() > 1e-9 * norms.max() else [False]
     loggings = [np.zeros_like(can_be_logged), *([can_be_logged] if can_be_logged.any() else [])]
-    forms, errors = [Form(logged, is_sized) for logged in loggings for is_sized in sizings], []
+    forms = [Form(logged, is_sized) for logged in loggings for is_sized in sizings]
+    errors: list[float] = []
     for form in forms:
         if errors and time.monotonic() > method.deadline:
             break
@@ -120,7 +121,7 @@ def _fit(
     sizes, size, guessed_sizes, left_out = np.ones(len(points)), None, np.ones(len(points)), []
     if form.is_sized:
         sizes = np.linalg.norm(values, axis=1)
-        size, left = fitter.process(np.log(sizes)[:, None], like and like.size)
+        size, left = fitter.process(np.log(sizes)[:, None], like.size if like else None)
         guessed_sizes, left_out = sizes * np.exp(-left.errors[:, 0].clip(-80, 80)), [left]
     shapes = values / sizes[:, None]
     mean, axes = principal_axes(shapes[kept], method.modes, method.cutoff)

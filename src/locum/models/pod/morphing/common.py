@@ -134,8 +134,8 @@ class ByCoordinates(Remeshed):
     def place(self, mesh: Geometry, coordinates: ndarray | None = None) -> Placement:
         assert coordinates is not None
         cells, scaled = self._cells_of(mesh), self.scaled(coordinates)
-        ends = [(each.min(axis=0), each.max(axis=0)) for each in (scaled, self.cells.points)]
-        if not abs(np.subtract(*ends)).max() <= FURTHEST_OUTSIDE:
+        own, common = (np.array([each.min(axis=0), each.max(axis=0)]) for each in (scaled, self.cells.points))
+        if not abs(own - common).max() <= FURTHEST_OUTSIDE:
             raise Misfit("its parametric coordinates span another range than another mesh's")
         return Interpolated(
             self,
