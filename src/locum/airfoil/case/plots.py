@@ -61,7 +61,7 @@ def _surfaces(by_model: dict[str, Any]) -> Plot:
         axes.spines[["top", "right"]].set_visible(False)
     panels[0].set_ylabel("Pressure coefficient")
     panels[1].legend(frameon=False)
-    return Plot("Surface pressure", "Of the test designs with the least and the most lift. Suction is up.", figure)
+    return Plot("Surface pressure", "Of a test design with little lift, and one with much. Suction is up.", figure)
 
 
 def _polar(by_model: dict[str, Any]) -> Plot:
