@@ -60,3 +60,9 @@ def test_the_chosen_rows_cover_a_range_however_the_rows_crowd():
 
     assert len(chosen) == 400
     assert np.diff(chosen).max() < 2.5 / 400
+
+
+def test_a_start_on_the_plateau_where_noise_explains_all_does_not_hold_the_search():
+    likelihood, plateau = Likelihood(POINTS, VALUES[:, :1], is_even=True), Kernel.even("matern", np.full(2, 1e-3), 1.0)
+
+    assert likelihood.tuned("matern", [plateau], np.inf).noise < 1e-4

@@ -73,13 +73,12 @@ class Likelihood:
         return cost + share * (apart @ apart) / 2, gradient + share * apart / widths
 
     def tuned(self, family: Family, starts: Sequence[Kernel], deadline: float) -> Kernel:
-        """The best kernel found from the best of `starts`, or of a coarse grid, which avoids most local minima."""
+        """The best kernel found from the best of `starts` and of a coarse grid, which avoids most local minima."""
         count = self._points.shape[1]
         if not count or self._freedom < 2:
             return Kernel.even(family, np.ones(count), 1e-6)
-        if not starts:
-            unit = 1 / (np.linalg.norm(self._points.std(axis=0)) or 1.0)
-            starts = [Kernel.even(family, np.full(count, scale * unit), noise) for scale, noise in STARTS]
+        unit = 1 / (np.linalg.norm(self._points.std(axis=0)) or 1.0)
+        starts = [*starts, *(Kernel.even(family, np.full(count, scale * unit), noise) for scale, noise in STARTS)]
         rates = (0.0, 0.0) if self._is_even or family == "cubic" else RATES  # a bent cubic is no covariance
         bounds = np.array([np.log(SCALES)] * count + [rates] * 2 * count + [np.log(NOISES)])
         guesses = [np.r_[np.log(k.scales), k.bends, k.growths, np.log(k.noise)].clip(*bounds.T) for k in starts]
@@ -90,7 +89,7 @@ class Likelihood:
 
         found = minimize(
             self,
-            min(guesses, key=lambda guess: self(guess, family)[0]) if len(guesses) > 1 else guesses[0],
+            min(guesses, key=lambda guess: self(guess, family)[0]),
             (family,),
             "L-BFGS-B",
             jac=True,
