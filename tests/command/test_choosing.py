@@ -12,7 +12,8 @@ WAVY = SOLVER.replace("x + 2 * y", "sin(9 * x) + y")
 def test_picks_go_where_nothing_is_known_and_do_not_bunch_up():
     points = qmc.Sobol(2, rng=0).random(256)
     known = points[points[:, 0] < 0.5][:16]
-    picks = points[least_sure(known, [np.sin(9 * known[:, :1]), np.ones((16, 3))], points, 4)]
+    waves = np.sin(9 * known[:, :1]) * np.cos(4 * known[:, 1:])
+    picks = points[least_sure(known, [waves, np.ones((16, 3))], points, 4)]
 
     assert picks[:, 0].min() > 0.5 and pdist(picks).min() > 0.1
 
