@@ -86,7 +86,7 @@ def identify(
     )
     data = read_records(measurements, y, conventions)
     if isinstance(data, Readings):
-        stated = {
+        stated: dict[str, object] = {
             "method": method != "auto",
             "symmetric": symmetric is False,
             "bases": bases,

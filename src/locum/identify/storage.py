@@ -29,8 +29,16 @@ from locum.identify.views.page import write_identification_page
 KIND, FORMAT, RECORD, ARRAYS = "identification", 1, "identification.json", "arrays.npz"
 _PLAIN = ("method", "reason", "inputs", "outputs", "bases", "units", "rows_used", "rows_read")
 _OF_ESTIMATE = ("coefficients", "std_error", "trust", "predictor", "beside_hidden", "least_constant")
-_FILES = (ARRAYS, "coefficients.csv", "equations.txt", "lines.csv", "feeder.m", "report.html")
-_FILES += ("meters.csv", "feeder.dss")
+_FILES = (
+    ARRAYS,
+    "coefficients.csv",
+    "equations.txt",
+    "lines.csv",
+    "feeder.m",
+    "report.html",
+    "meters.csv",
+    "feeder.dss",
+)
 Writers = dict[str, Callable[[Path], object]]
 
 

@@ -62,7 +62,7 @@ def fit_noise(residual: ndarray, channels: Channels, coverage: ndarray, level: f
         white = variance * (left + 0.1 * bulk[found]) / (np.diag(rest) + 0.1) + floor
         variance = white + np.median(white[coverage > coverage.max() / 2]) * (1 / coverage - coverage)
     spread = patterns[:, :found] * np.sqrt((sizes[:found] - bulk[found]).clip(0) * before[:, None] / variance[:, None])
-    busbar = white_noise(variance, channels)
-    spread -= busbar.patterns @ (busbar.patterns.T @ spread)
+    base = white_noise(variance, channels)
+    spread -= base.patterns @ (base.patterns.T @ spread)
     patterns, singular, _ = np.linalg.svd(spread, full_matrices=False)
-    return Noise(variance, np.hstack([busbar.patterns, patterns]), np.r_[busbar.sizes, 1 + singular**2])
+    return Noise(variance, np.hstack([base.patterns, patterns]), np.r_[base.sizes, 1 + singular**2])

@@ -135,7 +135,7 @@ def _history(state: Estimation, earlier: list[History]) -> History:
     """All recorded hours. Those before a change have the voltages that the present feeder would have had."""
     parts = [History(state.series.times, state.volts, state.series.power, state.unmetered)]
     for part in reversed(earlier):
-        if part.volts.shape[1] != state.volts.shape[1]:  # it was taken for balanced, and the present state is not
+        if part.volts.shape[1] != len(state.gain):  # it was taken for balanced, and the present state is not
             break
         volts = busbar = (part.volts @ _means_of_wires(state))[:, state.channels.phase]
         for _ in range(3):

@@ -59,7 +59,7 @@ class Search:
         strengths = [np.diag(band.weights).mean() for band in bands]
         gram = sum(strength * band.gram for strength, band in zip(strengths, bands, strict=True))
         cross = sum(strength * band.cross for strength, band in zip(strengths, bands, strict=True))
-        inverse = np.linalg.inv(gram + np.eye(len(gram)) / self.scale**2)
+        inverse = np.linalg.inv(gram + np.eye(self.known.shape[1]) / self.scale**2)
         change = (cross - (fitted + self.known) @ gram) @ inverse
         seen = np.diag(bands[-1].weights) / strengths[-1]
         for wire in channels.on_wires:  # the busbar's voltage is unknown, which moves each column of a phase alike
@@ -243,7 +243,7 @@ def _grafted(feeds: ndarray, cut: ndarray, host: ndarray, customers: int) -> nda
 def _possible_moves(parent: ndarray, customers: int) -> ndarray:
     """Rows of lines (a, b, c, d): a new line feeds the customers of a and b but not c, and it replaces d."""
     children: list[list[int]] = [[] for _ in parent]
-    for line in np.flatnonzero(parent != NONE):
+    for line in np.flatnonzero(parent != NONE).tolist():
         children[parent[line]].append(line)
     moves: list[tuple[int, int, int, int]] = []
     for line, branches in enumerate(children):

@@ -64,7 +64,8 @@ def series_of(readings: Readings, substation: object) -> Series:
     own = {name: np.flatnonzero(owners == name) for name in [*customers, *([head] if head else [])]}
     is_balanced = _is_balanced(readings, own, customers)
 
-    columns = []  # the name, the meter, the terminal, the readings' channels, and whether their voltage is its own
+    # The name, the meter, the terminal, the readings' channels, and whether their voltage is its own.
+    columns: list[tuple[str, str, int, ndarray, bool]] = []
     for name, channels in own.items():
         if is_balanced:
             columns.append((name, name, -1, channels, True))
@@ -75,7 +76,13 @@ def series_of(readings: Readings, substation: object) -> Series:
             for k in channels:
                 label = readings.terminals[k]
                 columns.append(
-                    (f"{name}_{label}" if label else name, name, "abc".index(label) if label else -1, [k], True)
+                    (
+                        f"{name}_{label}" if label else name,
+                        name,
+                        "abc".index(label) if label else -1,
+                        np.array([k]),
+                        True,
+                    )
                 )
 
     shape = len(readings.times), len(columns)

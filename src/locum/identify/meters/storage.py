@@ -12,8 +12,17 @@ from locum.identify.meters.result import History, MeteredFeeder, Meters
 from locum.identify.meters.uncertainty import Uncertainty
 
 _OF_ARRAYS = {"channels": Channels, "details": Meters, "tree": Lines, "uncertainty": Uncertainty, "history": History}
-_PLAIN = ("customers", "letters", "level")
-_PLAIN += ("sees_busbar", "has_known_scale", "objection", "switched", "rows_used", "notes")
+_PLAIN = (
+    "customers",
+    "letters",
+    "level",
+    "sees_busbar",
+    "has_known_scale",
+    "objection",
+    "switched",
+    "rows_used",
+    "notes",
+)
 
 
 def record_of(feeder: MeteredFeeder) -> dict[str, Any]:

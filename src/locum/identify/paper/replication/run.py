@@ -25,6 +25,7 @@ from locum.identify.paper.replication.page import write_study_page
 from locum.identify.paper.replication.published import SWEEPS
 from locum.identify.paper.replication.sources import Sources
 from locum.identify.paper.replication.systems import SYSTEMS, Problem, Setting, draw
+from locum.identify.result import Identification
 from locum.identify.run import identify
 
 KIND, FORMAT, RECORD = "identification study", 1, "study.json"
@@ -148,6 +149,7 @@ def score_fold(problem: Problem, method: str, fold: int, seed: int = 0) -> dict[
         if method == "auto":
             bases = None if problem.bases == LINEAR else problem.bases
             result = identify(fitting.x, fitting.y, bases=bases, symmetric=problem.symmetric)
+            assert isinstance(result, Identification)
             if result.matrix.shape != problem.truth.shape:
                 raise LocumError("It chose other terms than the true ones.")
             matrix, predicted = result.matrix, result.predict(test.x)
