@@ -14,7 +14,7 @@ from locum.contracts import simulating_device
 from locum.data.dataset import Dataset, open_dataset
 from locum.data.generation import generate
 from locum.errors import LocumError
-from locum.models.selection import named_models, select_models
+from locum.models.selection import check_stored_models, named_models, select_models
 from locum.models.trained import train_managed
 from locum.report.html import compare, write_report
 from locum.scorecard import Scorecard
@@ -69,6 +69,8 @@ def run(
     stored = _stored_dataset(benchmark, settings, cluster)
     if stored:
         plan = stored.benchmark
+        if models is None:
+            check_stored_models(stored)
     else:
         plan = load_benchmark(cast(PathLike | Benchmark, benchmark), settings)
         plan = plan if rows is None else plan.with_rows(rows)

@@ -22,7 +22,7 @@ from locum.errors import LocumError, unknown
 from locum.experiments.summary import QUESTIONS, readable, summarise, write_summary
 from locum.experiments.trials import Trial, judged_splits, largest_batch
 from locum.models.catalogue import built_in_models
-from locum.models.selection import named_models, select_models
+from locum.models.selection import check_stored_models, named_models, select_models
 from locum.models.spec import ModelSpec
 from locum.scorecard import speed_up_of
 
@@ -103,6 +103,9 @@ def study(
     if not plans or len({plan.name for plan, _ in plans}) < len(plans):
         raise LocumError("Give one or more benchmarks, each with a name of its own.")
     asked = named_models(models)
+    for _, given in plans:
+        if given and asked is None:
+            check_stored_models(given)
     known = {name for plan, _ in plans for name in built_in_models(find_use_case(plan.use_case))}
     chosen = [
         select_models(plan, asked, known, given.benchmark.model_settings if given else ()) for plan, given in plans

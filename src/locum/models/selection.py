@@ -6,9 +6,11 @@ from collections.abc import Collection, Iterable, Mapping
 from typing import Any
 
 from locum.benchmark import Benchmark, find_use_case
+from locum.data.dataset import Dataset, Manifest
 from locum.errors import LocumError, unknown
 from locum.models.catalogue import built_in_class, built_in_models, is_built_in
 from locum.models.spec import ModelSpec
+from locum.models.user.loading import is_source
 
 NamedModels = list[tuple[str | None, Any]]  # each with the name that the user gave it, if any
 
@@ -23,6 +25,17 @@ def named_models(models: Any) -> NamedModels | None:
     if is_one or not isinstance(models, Iterable):
         return [(None, models)]
     return [(None, model) for model in dict.fromkeys(models)]
+
+
+def check_stored_models(data: Dataset) -> None:
+    """Before a stored dataset's own list of models is used. Only the user may name a file to run."""
+    on_disk = Manifest.read(data.folder).benchmark.get("models", ())
+    for model in data.benchmark.models:
+        if is_source(model) and model in on_disk:
+            raise LocumError(
+                f"The dataset in {data.folder} lists the model {model!r}, but a dataset never starts code. "
+                "Name the models with --models, and include that one only if you trust its file."
+            )
 
 
 def select_models(
