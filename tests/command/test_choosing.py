@@ -6,6 +6,7 @@ from scipy.stats import qmc
 
 from locum.command.criterion import least_sure, summary
 
+pytestmark = pytest.mark.usefixtures("unguarded")
 WAVY = SOLVER.replace("x + 2 * y", "sin(9 * x) + y")
 
 

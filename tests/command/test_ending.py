@@ -1,4 +1,4 @@
-"""No solver outlives locum, however that ends."""
+"""How commands are started, and that no solver outlives locum, however that ends."""
 
 import os
 import signal
@@ -47,6 +47,27 @@ def test_a_solver_that_returns_or_passes_its_time_limit_leaves_no_process(tmp_pa
     assert len(pids()) == 3
     assert execute(["sh", "-c", LINGERING], tmp_path, os.environ, tmp_path / "log", 0.5).status is None
     wait_for(lambda: have_ended(pids()))
+
+
+def test_a_slow_run_is_made_again_only_with_more_time(tmp_path):
+    script = f"[ -e {tmp_path}/once ] || {{ touch {tmp_path}/once; sleep 600; }}\n{SOLVER}"
+    write_toy(tmp_path, script, splits={"train": 1, "val": 1, "test": 1}, solver__seconds=2)
+    for _ in range(2):
+        with pytest.warns(locum.LocumWarning, match="because it passed the time limit"):
+            generate(tmp_path)
+
+    assert generate(tmp_path, settings={"solver.seconds": 60}).manifest.splits["train"].rejected == {}
+
+
+def test_values_are_arguments_and_the_dataset_holds_the_digits_that_the_solver_read(tmp_path):
+    words = ["a; touch shell-ran", "$(touch shell-ran) `touch shell-ran`"]
+    script = 'printf "%s\\n" "$3" >> "$CALLS"; echo "sum =" $1; echo done'
+    run = ["sh", "@here@/solve.sh", "@x:5@", "@y@", "@word@"]
+    write_toy(tmp_path, script, parameters__word=words, solver__run=run)
+    train = generate(tmp_path)["train"]
+
+    assert (train["total"] == train["x"]).all()
+    assert set(calls(tmp_path)) == set(words) and not list(tmp_path.rglob("shell-ran"))
 
 
 def test_kill_9_loses_only_the_run_in_flight_and_leaves_nothing_running(tmp_path, pids):

@@ -61,7 +61,7 @@ def test_another_solver_than_the_models_is_refused(fin, tmp_path):
         locum.predict(locum.train("mean", fin), fin, fallback=True, solver=tmp_path / "fin/fin.toml")
 
 
-def test_only_untrusted_rows_are_solved_and_each_only_once(tmp_path):
+def test_only_untrusted_rows_are_solved_and_each_only_once(tmp_path, unguarded):
     toy = write_toy(tmp_path, limit=5, splits={"train": 12, "val": 12, "test": 1})
     model, inputs = locum.train("pod", generate(tmp_path)), {"x": np.array([0.5, 3, 3, 7]), "y": np.full(4, 1.5)}
     for _ in range(2):

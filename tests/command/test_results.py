@@ -1,6 +1,10 @@
+import re
+
 import numpy as np
 import pytest
 
+from locum import LocumError
+from locum.command.patterns import is_stated, numbers_in
 from locum.command.results import RUN_LOG, CaseFiles, Failed
 from locum.command.settings import Check, Result
 
@@ -11,7 +15,7 @@ def files(tmp_path):
     (tmp_path / "f.json").write_text('{"lift": 2, "last": {"Cl": [3, 4]}, "drift": 0.1, "blank": null}')
     (tmp_path / "cut.json").write_text('{"lift": 2')
     (tmp_path / "h.csv").write_text("step,lift\n1,0.5\n2,0.75\n")
-    np.savez(tmp_path / "a.npz", lift=[[1, 2]])
+    np.savez(tmp_path / "a.npz", lift=[[1, 2]], wave=1j)
     for time in "9", "10", "9.5":
         (tmp_path / time).mkdir()
         (tmp_path / time / "f.json").write_text(f'{{"lift": {time}}}')
@@ -48,6 +52,7 @@ def test_a_result_is_found(files, result, expected):
         ({"file": "h.csv", "key": "drag"}, "h.csv lacks 'drag' .it has step, lift"),
         ({"file": "f.json", "key": "blank"}, "not finite"),
         ({"file": "f.json", "key": "last"}, "no number"),
+        ({"file": "a.npz", "key": "wave"}, "is complex"),
         ({"pattern": r"Cl = (\S+)"}, "not finite"),
         ({"pattern": r"Cd = (\S+)"}, "no number"),
         ({"pattern": r"Cm = (\S+)"}, "the log lacks"),
@@ -71,3 +76,47 @@ def test_each_kind_of_check_can_pass_and_fail(files):
     ):
         with pytest.raises(Failed):
             files.check([Check(**failing)])
+
+
+@pytest.mark.parametrize(
+    ("pattern", "text"),
+    [
+        (r"u = ([\d.]+)", "u = 1.878484E+01"),
+        (r"u = ([-+\d.E]+)", "u = 1.0D+03"),
+        (r"u = ([\d.]+)", "u = 1.0-100"),
+        (r"u = ([\d.E]+)", "u = 1.0E-03"),
+        (r"u = (\d+)", "u = 12.5"),
+        (r"u\D+([\d.]+)", "u = -1.5"),
+        (r"u.*(\d+\.\d+)", "u = 12.5"),
+        (r"u.*(\S+)", "u = 1.5e-07"),
+    ],
+)
+def test_a_pattern_that_cuts_a_number_is_refused(pattern, text):
+    with pytest.raises(LocumError, match=re.escape(f"only a part of {text[4:]}")):
+        numbers_in(pattern, text, every=False)
+
+
+@pytest.mark.parametrize(
+    ("pattern", "text", "expected"),
+    [
+        (r"took (\d+)", "It took 12.", 12),
+        (r"step-(\d+)", "step-12", 12),
+        (r"u=([\d.]+)", "u=1.5eV", 1.5),
+        (r"(\d+)-(\d+)", "3-100", [3, 100]),
+        (r"^ 21(.{8})(.{8})", " 211.50E+00-2.5E+00", [1.5, -2.5]),
+        (r"(-?\d\.\d+E.\d\d)(-?\d\.\d+E.\d\d)", "1.5E+00-2.5E+00", [1.5, -2.5]),
+        (r"u = ([\d.]+)", "u = nan\nu = 2\n*****\nlimit = inf", 2),
+        (r"u = ([\d.]+)", "u = 2\nu = NaN", np.nan),
+        (r"u = +([\d.]+)", "u =  2\nu = ******", np.nan),
+        (r"u = (\d+) (\d+)", "u = 2 3\nu = 4 -Infinity", np.nan),
+    ],
+)
+def test_a_pattern_of_digits_reads_the_last_number_even_if_that_is_not_finite(pattern, text, expected):
+    np.testing.assert_array_equal(np.array(numbers_in(pattern, text, every=False)[0], float), expected)
+
+
+def test_a_denial_is_no_sign_of_success():
+    for text in "NOT converged", "unconverged", "has not yet converged", "non-converged", "failed to converge":
+        assert not is_stated("converge", text)
+    for text in "run converged", "step 1 not converged\nstep 2 converged", "errors: no\nconverged":
+        assert is_stated("converge", text)

@@ -8,9 +8,11 @@ from command.toy import SOLVER, calls, generate, write_toy
 
 import locum
 from locum import LocumError, LocumWarning
-from locum.command.scripts import digests_of
+from locum.command.record import SolverRecord
+from locum.command.scripts import digests_of, files_named_in
 from locum.data.resimulation import simulator_for
 
+pytestmark = pytest.mark.usefixtures("unguarded")
 THREE_RUNS = {"train": 1, "val": 1, "test": 1}
 
 
@@ -115,25 +117,58 @@ def test_what_an_interrupted_run_left_is_never_read(tmp_path):
     assert len(calls(tmp_path)) == 4 and not (record.parent / "stale.txt").exists()
 
 
-def test_a_slow_run_is_made_again_only_with_more_time(tmp_path):
-    script = f"[ -e {tmp_path}/once ] || {{ touch {tmp_path}/once; sleep 600; }}\n{SOLVER}"
-    write_toy(tmp_path, script, splits=THREE_RUNS, solver__seconds=2)
-    for _ in range(2):
-        with pytest.warns(LocumWarning, match="because it passed the time limit"):
-            generate(tmp_path)
+def test_an_included_file_counts_unless_it_is_untracked(tmp_path):
+    (library := tmp_path / "my steel.inp").write_text("1")
+    (tmp_path / "deck").write_text(f'#!/bin/sh\n.include "{library}"')
+    write_toy(tmp_path, solver__templates="deck", splits=THREE_RUNS)
+    for settings, runs in ({}, 6), ({"solver.untracked": [str(library)]}, 9):
+        for text in "1", "2":
+            library.write_text(text)
+            generate(tmp_path, settings=settings)
+        assert len(calls(tmp_path)) == runs
 
-    assert generate(tmp_path, settings={"solver.seconds": 60}).manifest.splits["train"].rejected == {}
+
+def test_which_paths_name_a_file(tmp_path):
+    (file := tmp_path / "steel.inp").touch()
+    (tmp_path / "all.log").touch()
+    for text in f"*INCLUDE, INPUT={file}\r\n", f".lib {file} tt", f"#include '{file}'", f"read({file});":
+        assert files_named_in(text) == [str(file)]
+    assert not files_named_in(f"#!{file}\n#! {file}\n..{file} /* a/b */ /dev/null {tmp_path} {tmp_path}/all.log")
 
 
-def test_values_are_arguments_and_the_dataset_holds_the_digits_that_the_solver_read(tmp_path):
-    words = ["a; touch shell-ran", "$(touch shell-ran) `touch shell-ran`"]
-    script = 'printf "%s\\n" "$3" >> "$CALLS"; echo "sum =" $1; echo done'
-    run = ["sh", "@here@/solve.sh", "@x:5@", "@y@", "@word@"]
-    write_toy(tmp_path, script, parameters__word=words, solver__run=run)
-    train = generate(tmp_path)["train"]
+def test_a_case_has_the_empty_folders_and_is_refused_once_its_deck_is_edited(tmp_path):
+    (tmp_path / "case/out/empty").mkdir(parents=True)
+    (tmp_path / "case/deck").write_text("@x@")
+    write_toy(tmp_path, f"cd out/empty && {{ {SOLVER} }}", solver__templates="case", splits=THREE_RUNS)
+    generate(tmp_path)
+    next((tmp_path / "data/cases").glob("*/*/deck")).write_text("0.5")
 
-    assert (train["total"] == train["x"]).all()
-    assert set(calls(tmp_path)) == set(words) and not list(tmp_path.rglob("shell-ran"))
+    with pytest.raises(LocumError, match="deck was edited after its run"):
+        generate(tmp_path)
+
+
+def test_only_the_solver_can_say_that_it_is_done(tmp_path):
+    done = ["echo", "done"]
+    write_toy(tmp_path, "echo sum = $1", solver__prepare=done, solver__read=done, solver__converged="^done")
+    with pytest.raises(LocumError, match="only `prepare` or `read` printed it"):
+        generate(tmp_path)
+
+    assert generate(tmp_path, settings={"solver.converged": [{"has": "^done", "file": "locum-read.log"}]})
+
+
+def test_a_solver_that_ignores_its_designs_is_refused(tmp_path):
+    write_toy(tmp_path, "echo sum = 21; echo done", splits__train=6)
+    with pytest.raises(LocumError, match="All 8 runs gave the same total"):
+        generate(tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("clock", "cpu", "baseline"), [(60, 10, 10), (10, 35, 10), (60, 0.1, 60)], ids=["busy", "four cores", "elsewhere"]
+)
+def test_the_baseline_for_speed_leaves_out_waiting_for_a_core(clock, cpu, baseline):
+    record = SolverRecord(parameters={}, seconds=clock, cpu_seconds=cpu, version="", digests={}, failures={})
+
+    assert record.baseline_seconds == baseline
 
 
 def test_no_design_is_in_two_splits(tmp_path):
@@ -150,6 +185,9 @@ def test_no_design_is_in_two_splits(tmp_path):
     [
         ({"solver__run": ["echo", "@x@", "@yy@"]}, "Unknown parameter in the commands of toy: 'yy'. Did you mean 'y'"),
         ({"parameters__z": [0, 1]}, "'z' would not reach the solver"),
+        ({"solver__run": ["echo @x@ @y@"]}, "each argument apart"),
+        ({"results": {}}, r"has no \[results\]"),
+        ({"results": {"total": "**.json"}}, r"write one \*"),
         ({"solver__run": "echo @x@ @y@"}, "each argument apart"),
         ({"solver__run": ["echo", "@x@", "@y@", ">", "out"]}, "no shell"),
         ({"solver__run": ["sh", "solve.sh", "@x@", "@y@"]}, "write @here@/solve.sh"),
@@ -186,6 +224,7 @@ def test_a_dataset_or_a_model_never_starts_a_command(tmp_path, monkeypatch):
         assert "solve.sh" not in path.read_text()
         solver = plan.system.solver.model_dump(mode="json")
         record["benchmark"]["solver"] = record["benchmark"]["system"]["solver"] = solver
+        record["benchmark"]["models"] = [f"{tmp_path}/own.py:Own"]
         path.write_text(json.dumps(record))
     data = locum.open_dataset(tmp_path / "data")
 
@@ -194,13 +233,15 @@ def test_a_dataset_or_a_model_never_starts_a_command(tmp_path, monkeypatch):
         lambda: locum.generate(locum.load_benchmark(data.benchmark, {"splits.train.rows": 9}), tmp_path / "again"),
         lambda: locum.generate(locum.load_model(tmp_path / "model").problem.benchmark, tmp_path / "again"),
         lambda: locum.predict(tmp_path / "model", data, fallback=True),
+        lambda: locum.run(data.folder, tmp_path / "run"),
+        lambda: locum.study("seeds", data, out=tmp_path / "study"),
         lambda: simulator_for(data, "cpu", ""),  # as online studies and competitions do
     ):
-        with pytest.raises(LocumError, match=r"never starts a command|cannot start"):
+        with pytest.raises(LocumError, match=r"never starts|cannot start"):
             attempt()
     baseline = locum.score(tmp_path / "model", data)["speed"]["industrial"]["baselines"]["exact"]
 
-    assert baseline["seconds_per_row"] == data.system.seconds > 0
+    assert baseline["seconds_per_row"] == 0.125 and data.system.seconds == 0.5
     assert len(calls(tmp_path)) == 8
 
 

@@ -8,7 +8,7 @@ the results, the checks and the `read` steps can all change without a new run.
 import logging
 import shutil
 import signal
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -22,6 +22,7 @@ from locum.command.results import READ_LOG, RUN_LOG, CaseFiles, Failed
 from locum.command.scripts import digest
 from locum.command.templates import write_templates
 from locum.data.cases import Case
+from locum.errors import LocumError
 
 KIND, FORMAT, RECORD = "folder of a solver's runs", 1, "cases.json"
 SOLVER_KIND, SOLVER_RECORD = "solver", "solver.json"
@@ -108,6 +109,8 @@ class Cases:
             (folder / RUN_RECORD).unlink(missing_ok=True)
             shutil.rmtree(folder)
         folder.mkdir(parents=True)
+        for name in self.program.subfolders:
+            (folder / name).mkdir(parents=True, exist_ok=True)
         write_templates(self.program.templates, design, folder)
         return self._run(self.program.solver.prepare, design, folder / RUN_LOG, self.program.solver.seconds)
 
@@ -123,10 +126,11 @@ class Cases:
     def _solve(self, design: Design) -> dict[str, Any]:
         folder, solver = self.folder_of(design), self.program.solver
         stage = self.prepare(design, folder)
+        prepared = (folder / RUN_LOG).stat().st_size if solver.prepare else 0
         if not stage.failure:
             stage = self._run(solver.run, design, folder / RUN_LOG, solver.seconds - stage.seconds)
         self.program.check_unchanged()
-        record = {"design": design, **stage._asdict(), "limit": solver.seconds, "reading": None}
+        record = {"design": design, **stage._asdict(), "limit": solver.seconds, "prepared": prepared, "reading": None}
         record["files"] = sorted(path.relative_to(folder).as_posix() for path in folder.rglob("*"))
         write_record(folder / RUN_RECORD, RUN_KIND, FORMAT, record)
         return record
@@ -135,9 +139,10 @@ class Cases:
         folder, system = self.folder_of(design), self.program.system
         failure, detail = record["failure"], record["failure"] or ""
         if not failure:
+            _check_not_edited(folder, record.get("templates", {}))
             try:
                 self._run_read_steps(design, record)
-                files = CaseFiles(folder)
+                files = CaseFiles(folder, record.get("prepared", 0))
                 files.check(self.program.solver.converged)
                 files.read(system.results, system.mesh_file)
             except Failed as failed:
@@ -149,7 +154,7 @@ class Cases:
         folder, solver = self.folder_of(design), self.program.solver
         if record["reading"] == self.program.reading:
             return
-        content = {key: value for key, value in record.items() if key not in ("locum", "format")}
+        content = {key: value for key, value in record.items() if key not in ("locum", "format", "templates")}
         write_record(folder / RUN_RECORD, RUN_KIND, FORMAT, content | {"reading": None})
         if record["reading"] or (folder / READ_LOG).exists():
             _remove_others(folder, {RUN_RECORD, *record["files"]})
@@ -159,7 +164,8 @@ class Cases:
             # An error in the solver's log says more than that of a step which then misses its files.
             CaseFiles(folder).check(check for check in solver.converged if check.file is None and check.lacks)
             raise Failed(failure)
-        write_record(folder / RUN_RECORD, RUN_KIND, FORMAT, content | {"reading": self.program.reading})
+        content |= {"reading": self.program.reading, "templates": _digests(folder, self.program.templates)}
+        write_record(folder / RUN_RECORD, RUN_KIND, FORMAT, content)
 
     def _run(self, steps: Sequence[Sequence[str]], design: Design, log: Path, limit: float) -> Stage:
         seconds = cpu_seconds = 0.0
@@ -180,6 +186,20 @@ def _failure(step: Sequence[str], status: int | None) -> str:
     if status > 0:
         return f"{name} exited with {status}"
     return f"{name} was ended by {next((s.name for s in signal.Signals if s == -status), f'signal {-status}')}"
+
+
+def _digests(folder: Path, names: Iterable[str]) -> dict[str, str]:
+    return {name: digest((folder / name).read_bytes()) for name in names if (folder / name).is_file()}
+
+
+def _check_not_edited(folder: Path, digests: Mapping[str, str]) -> None:
+    """Someone who tries another deck in a case's folder leaves results there that are not this design's."""
+    for name, found in _digests(folder, digests).items():
+        if found != digests[name]:
+            raise LocumError(
+                f"{folder / name} was edited after its run, so the results beside it may be another case's. "
+                "Move that folder away or delete it, and the design is run again."
+            )
 
 
 def _remove_others(folder: Path, kept: set[str]) -> None:

@@ -29,10 +29,13 @@ from locum.data.dataset import KIND, MANIFEST, Dataset, Manifest
 from locum.data.grading import default_grading
 from locum.data.own_arrays import checked_digest, described
 from locum.data.suspects import find_suspects
+from locum.data.uneven import Splits
 from locum.errors import LocumError, LocumWarning, listed
+from locum.fields import count_rows
 
 CASES, TABLE = "cases", "runs.csv"
 MOST_RUNS = 100_000
+LEAST_EQUAL_RUNS = 8  # fewer may agree by chance
 SECRET_SEED = 10**19  # a seed from here on cannot be guessed, and is stored nowhere
 
 
@@ -128,14 +131,29 @@ def _store(plan: Benchmark, campaign: Campaign, out: Path, seed: int | None, not
     if failed := _failure_note(campaign, record):
         warnings.warn(f"{failed} {out / TABLE} lists the runs, with their folders.", LocumWarning, stacklevel=2)
     with rows_of(campaign.cases, solved) as (splits, spool):
+        _check_outputs_vary(splits, plan)
         variables = described(splits, plan.outputs, units, spool.locations)
         sizes = {split: {"rows": len(outcomes)} for split, outcomes in solved.items()}
         stored = _without_commands(plan, {"splits": sizes, **_grading(plan, next(iter(splits.values())))})
         notes = [_speed_note(record), *notes, *filter(None, [failed, _suspects_note(spool, plan)]), *spool.notes]
-        origin = Origin(record, variables, notes, {"solver": record.digests, "seconds": record.seconds})
+        origin = Origin(record, variables, notes, {"solver": record.digests, "seconds": record.baseline_seconds})
         rejected = {split: campaign.failures(split) for split in solved}
         digest = checked_digest(splits, variables)
         return copy_dataset(out / UNFINISHED, stored, origin, splits, digest, rejected=rejected, seed=seed)
+
+
+def _check_outputs_vary(splits: Splits, plan: Benchmark) -> None:
+    """Any model would be perfect, and trusted, on a solver that ignored its designs."""
+    runs = sum(map(count_rows, splits.values()))
+    first = next(iter(splits.values()))
+    for name in plan.outputs:
+        if not all(np.array_equal(row, first[name][0]) for fields in splits.values() for row in fields[name]):
+            return
+    if runs >= LEAST_EQUAL_RUNS:
+        raise LocumError(
+            f"All {runs:,} runs gave the same {listed(plan.outputs)}, whatever their design. Check that the solver "
+            "reads the files that hold the parameters, and that [results] finds the right numbers. The runs are kept."
+        )
 
 
 def _suspects_note(spool: Spool, plan: Benchmark) -> str:
@@ -174,8 +192,9 @@ def _record(campaign: Campaign) -> SolverRecord:
 
 def _speed_note(record: SolverRecord) -> str:
     return (
-        f"The baseline for speed is the median time of the solver's runs, as measured when the rows were made: "
-        f"{record.seconds:.3g} s, or {record.cpu_seconds:.3g} s of CPU time. "
+        f"The baseline for speed is {record.baseline_seconds:.3g} s. When the rows were made, the solver's median run "
+        f"took {record.seconds:.3g} s on the clock, which other work adds to, "
+        f"and {record.cpu_seconds:.3g} s of CPU time. "
         "Its `prepare` and `read` steps are left out."
     )
 

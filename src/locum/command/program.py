@@ -12,9 +12,9 @@ from typing import Any
 from locum._support.reuse.checksums import checksum, state_of
 from locum.command.parameters import Design, varying
 from locum.command.process import execute
-from locum.command.scripts import digest, digests_of
+from locum.command.scripts import digest, digests_of, files_named_in
 from locum.command.settings import HERE, CommandSystem, Solver
-from locum.command.templates import Placeholder, filled, placeholders, read_templates, written
+from locum.command.templates import Placeholder, filled, folders_under, placeholders, read_templates, written
 from locum.errors import LocumError, unknown
 
 PYTHON = "python"  # as a program, it is the interpreter that runs locum
@@ -46,19 +46,21 @@ class Program:
         if solver.templates and solver.find(solver.templates).resolve() == Path(solver.folders[0]):
             raise LocumError(f"Give the templates of {name} a folder of their own, apart from the TOML file.")
         self.templates = read_templates(solver.find(solver.templates)) if solver.templates else {}
+        self.subfolders = folders_under(solver.find(solver.templates)) if solver.templates else []
         self._inherited = {**os.environ, **dict.fromkeys(THREAD_COUNTS, str(solver.cores)), **use_case.environment()}
         self._states: dict[Path, tuple[int, ...]] = {}
         self._widths = self._checked_widths()
         self._check_no_old_results()
         self.version = self._version()
         steps = [*solver.prepare, *solver.run]
+        decks = [os.fsdecode(template.text.encode("latin-1")) for template in self.templates.values()]
         self.identity: dict[str, Any] = {
             "templates": {name: digest(template.content) for name, template in self.templates.items()},
             "commands": [steps, solver.environment],
-            "scripts": self._scripts([*steps, list(solver.environment.values())]),
+            "scripts": self._scripts([*steps, list(solver.environment.values())]) | self._outside_files(steps, decks),
             VERSION: self.version,
         }
-        self.reading = digest([solver.read, self._scripts(solver.read)])
+        self.reading = digest([solver.read, self._scripts(solver.read) | self._outside_files(solver.read, [])])
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A worker finds the solver for itself, in its own environment."""
@@ -86,7 +88,7 @@ class Program:
             if not file.exists() or state_of(file) != state:
                 raise LocumError(
                     f"{file} was changed while the solver ran. Run the same command again. "
-                    f"If the solver itself writes it, name it by its absolute path, and not by @{HERE}@."
+                    "If the solver itself writes it, name it by its absolute path, and list that in `untracked`."
                 )
 
     def _digest_of(self, path: Path) -> str:
@@ -101,10 +103,17 @@ class Program:
             for argument in step:
                 for beside in _BESIDE.finditer(argument):
                     found[beside[0]] = self._digest_of(self._beside(beside[1]))
-                # Another file at an absolute path may be one that the solver writes, such as a shared log.
+                # A variable may also name a file that changes freely, such as a licence.
                 if argument.startswith("/") and argument.endswith(SCRIPT_SUFFIXES) and Path(argument).is_file():
                     found[argument] = self._digest_of(Path(argument))
         return found
+
+    def _outside_files(self, steps: Sequence[Sequence[str]], decks: Sequence[str]) -> dict[str, str]:
+        """Digests of the files at absolute paths that templates or arguments name, such as a library of materials."""
+        arguments = [argument for step in steps for argument in step[1:]]
+        texts = [*decks, *arguments, *(f'"{argument.split("=", 1)[-1]}"' for argument in arguments)]
+        names = {name for text in texts for name in files_named_in(text)} - set(self.solver.untracked)
+        return {name: self._digest_of(Path(name)) for name in sorted(names)}
 
     def _filled(self, text: str, design: Design) -> str:
         return filled(_BESIDE.sub(lambda found: str(self._beside(found[1])), text), design)
@@ -137,8 +146,9 @@ class Program:
                 widths[name] = min(width, widths.get(name, width))
         for name in parameters:
             if name not in used:
+                where = "a template" if self.templates else "a file that `solver.templates` names,"
                 raise LocumError(
-                    f"The parameter {name!r} would not reach the solver. Write @{name}@ in a template or in a command."
+                    f"The parameter {name!r} would not reach the solver. Write @{name}@ in {where} or in a command."
                 )
         for name, parameter in varying(parameters).items():
             ends = [*(parameter.range or ()), *(parameter.ood or ())]
@@ -188,6 +198,8 @@ class Program:
         if found is None:
             is_there = program.startswith("/") and Path(program).is_file()
             fault = "is not executable. Run `chmod +x` on it" if is_there else "is not installed, or not on the PATH"
+            if " " in program and "/" not in program:
+                raise LocumError(f"In {self.name}, give the program and each argument apart: {program.split()}.")
             raise self._missing(f"The program {program!r} {fault}.")
         return Path(found)
 

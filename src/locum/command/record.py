@@ -13,6 +13,7 @@ from locum.command.program import Program
 from locum.command.scripts import digest
 
 KIND, FORMAT = "outside solver", 1
+LEAST_CPU_SHARE = 0.02  # of the time on the clock. Below it, the work was done elsewhere, as in a container or a queue
 
 
 class SolverRecord(Settings):
@@ -32,6 +33,15 @@ class SolverRecord(Settings):
     version: str
     digests: dict[str, str]
     failures: Failures
+
+    @property
+    def baseline_seconds(self) -> float:
+        """What a run takes with the machine to itself, as a model's fastest call does.
+
+        Waiting for a core adds to the clock and not to CPU time, and using several cores does the opposite.
+        """
+        is_elsewhere = self.cpu_seconds < LEAST_CPU_SHARE * self.seconds
+        return self.seconds if is_elsewhere else min(self.seconds, self.cpu_seconds)
 
     @classmethod
     def read(cls, path: Path) -> Self:

@@ -3,7 +3,8 @@
 import dataclasses
 import json
 import re
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping
+from io import TextIOWrapper
 from pathlib import Path
 from threading import Lock
 from typing import Any
@@ -13,13 +14,12 @@ import numpy as np
 from numpy import ndarray
 
 from locum._support.tables import numbers, read_table
-from locum.command.settings import Check, Location, Result
+from locum.command.patterns import is_stated, numbers_in
+from locum.command.settings import DATA_SUFFIXES, Check, Location, Result
 from locum.errors import LocumError, listed
 from locum.mesh_files import MeshFields, read_mesh
 
 RUN_LOG, READ_LOG = "locum-run.log", "locum-read.log"
-# Fortran writes 1.5D+02, and drops the letter from 1.5-102.
-_FORTRAN_EXPONENT = re.compile(r"(?<=[\d.])(?:[dD]|(?=[+-]\d{3}$))")
 _READING_A_MESH = Lock()  # the readers catch their libraries' complaints in ways that hold for the whole process
 
 
@@ -32,18 +32,22 @@ class Failed(LocumError):
 
 
 class CaseFiles:
-    """The files of one case. Each is parsed once, however many results it holds."""
+    """The files of one case. Each is parsed once, however many results it holds.
 
-    def __init__(self, folder: Path) -> None:
-        self._folder = folder
+    Args:
+        prepared: How many bytes of the log were printed before the solver started.
+    """
+
+    def __init__(self, folder: Path, prepared: int = 0) -> None:
+        self._folder, self._prepared = folder, prepared
         self._texts: dict[str | None, str] = {}
         self._contents: dict[str, Any] = {}
 
     def check(self, checks: Iterable[Check]) -> None:
         for check in checks:
             where = check.file or "the log"
-            if check.has and not re.search(check.has, self._text(check.file), re.MULTILINE):
-                raise Failed(f"{where} lacks '{check.has}'")
+            if check.has:
+                self._check_it_has(check.has, check.file)
             if check.lacks and re.search(check.lacks, self._text(check.file), re.MULTILINE):
                 raise Failed(f"{where} has '{check.lacks}'")
             if name := check.key or check.pattern:
@@ -71,9 +75,24 @@ class CaseFiles:
         fields = {"point_data": on_mesh["point"], "cell_data": on_mesh["cell"], "field_data": on_mesh[None]}
         return plain, dataclasses.replace(self._content(mesh_file), **fields)
 
+    def _check_it_has(self, pattern: str, file: str | None) -> None:
+        """A mesher or a converter may print "End" too, so only the solver's own part of the log counts."""
+        if is_stated(pattern, self._text(file) if file else self._solvers_text()):
+            return
+        detail = ""
+        if not file and is_stated(pattern, self._text(None)):
+            detail = f"only `prepare` or `read` printed it. To count that, give `file` as {RUN_LOG} or {READ_LOG}"
+        raise Failed(f"{file or 'the log'} lacks '{pattern}'", detail)
+
+    def _solvers_text(self) -> str:
+        with self._path(RUN_LOG).open("rb") as log:
+            log.seek(self._prepared)
+            with TextIOWrapper(log, "utf-8", "replace") as text:
+                return text.read()
+
     def _numbers(self, location: Location, name: str, every: bool) -> ndarray:
         if location.pattern:
-            given = _matched(location.pattern, self._text(location.file), every)
+            given = numbers_in(location.pattern, self._text(location.file), every)
             if not given:
                 raise Failed(f"{location.file or 'the log'} lacks '{location.pattern}'")
             given = given if every else given[0]
@@ -81,9 +100,11 @@ class CaseFiles:
             given = self._entry(location, location.key or name, every)
         try:
             values = np.asarray(given)
-            values = values.astype(float) if values.dtype.kind != "f" else values
+            values = values.astype(float) if values.dtype.kind not in "fc" else values
         except (ValueError, TypeError):
             raise Failed(f"{name} is no number", f"it is {given!r:.60}") from None
+        if values.dtype.kind == "c":
+            raise Failed(f"{name} is complex", "write its real and imaginary parts as two results")
         if not values.size or not np.isfinite(values).all():
             raise Failed(f"{name} is not finite" if values.size else f"{name} is empty")
         return values
@@ -133,17 +154,18 @@ class CaseFiles:
     def _content(self, name: str | None) -> Any:
         assert name is not None
         if name not in self._contents:
-            self._contents[name] = _readable(name, lambda: _parsed(self._path(name)))
+            advice = "" if name.lower().endswith(DATA_SUFFIXES) else " If it is text and no mesh, give a `pattern`."
+            self._contents[name] = _readable(name, lambda: _parsed(self._path(name)), advice)
         return self._contents[name]
 
 
-def _readable(name: str, read: Callable[[], Any]) -> Any:
+def _readable(name: str, read: Callable[[], Any], advice: str = "") -> Any:
     try:
         return read()
     except Failed:
         raise
     except (ValueError, EOFError, BadZipFile) as error:
-        raise Failed(f"{name} cannot be read", str(error)) from None
+        raise Failed(f"{name} cannot be read", f"{error}{advice}") from None
 
 
 def _parsed(path: Path) -> Any:
@@ -158,17 +180,6 @@ def _parsed(path: Path) -> Any:
             return loaded if isinstance(loaded, ndarray) else dict(loaded)
     with _READING_A_MESH:
         return read_mesh(path)
-
-
-def _matched(pattern: str, text: str, every: bool) -> list[Any]:
-    """The numbers of every match, or of the last alone: one for each group, as text."""
-    matches: Sequence[Any] = re.findall(pattern, text, re.MULTILINE)
-    matches = matches if every else matches[-1:]
-
-    def plain(number: str) -> str:
-        return _FORTRAN_EXPONENT.sub("e", number.strip().rstrip(",;"))
-
-    return [plain(match) if isinstance(match, str) else list(map(plain, match)) for match in matches]
 
 
 def _natural(text: str) -> list[str | float]:

@@ -3,12 +3,18 @@
 import ast
 import hashlib
 import json
+import os
+import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 from locum._support.reuse.checksums import checksum
 from locum.command.templates import files_under
+
+# In quotes, where it may hold spaces, or bare. The interpreter after #! is the system's, and no input.
+_ABSOLUTE = re.compile(r"""["'](/[^"'\n]+)["']|(?<![\w/.*!@})~-])(?<!#! )(/[^\s"',;()<>]+)""")
+_NO_INPUTS = ("/dev/", "/proc/", "/sys/")
 
 
 def digest(content: Any) -> str:
@@ -34,6 +40,13 @@ def digests_of(path: Path) -> dict[Path, str]:
         digests[file] = digest(_meaning(tree))
         waiting += _imported(tree, file, folder)
     return dict(sorted(digests.items()))
+
+
+def files_named_in(text: str) -> list[str]:
+    """The files that a deck or an argument names by an absolute path, as in `*INCLUDE, INPUT=/data/steel.inp`."""
+    names = {quoted or bare for quoted, bare in _ABSOLUTE.findall(text)} if "/" in text else set()
+    names = {name for name in names if not name.startswith(_NO_INPUTS) and not name.endswith(".log")}
+    return sorted(filter(os.path.isfile, names))  # unlike `Path.is_file`, it takes any text
 
 
 def _meaning(tree: ast.Module) -> str:

@@ -54,6 +54,8 @@ def _within_the_case(name: str) -> str:
     path = PurePosixPath(name)
     if not path.parts or path.is_absolute() or ".." in path.parts:
         raise ValueError("give a path within the case's folder, so that no run can read another's results")
+    if any("**" in part and part != "**" for part in path.parts):
+        raise ValueError("write one * for any part of a name")
     return name
 
 
@@ -109,6 +111,11 @@ class Check(Location):
     below: float | None = None
     above: float | None = None
 
+    @model_validator(mode="before")
+    @classmethod
+    def _from_short_form(cls, given: Any) -> Any:
+        return {"has": given} if isinstance(given, str) else given
+
     @model_validator(mode="after")
     def _is_of_one_kind(self) -> Self:
         has_limit, has_number = self.below is not None or self.above is not None, bool(self.key or self.pattern)
@@ -136,6 +143,7 @@ class Solver(Settings):
     cores: PositiveInt = 1
     cases: str | None = None
     retry: bool = False
+    untracked: list[str] = []
     folders: list[str] = []  # of the TOML file and of those that it extends; locum fills this in
 
     @model_validator(mode="before")
@@ -151,7 +159,7 @@ class Solver(Settings):
         # The working folder is listed too, first or last. It must not supply a script that the file does not have.
         folders = list((info.context or {}).get("folders", ()))
         folders = folders[:-1] if folders[-1:] == [Path()] else folders[1:]
-        checks = [given["converged"]] if isinstance(given["converged"], dict) else given["converged"]
+        checks = [given["converged"]] if isinstance(given["converged"], dict | str) else given["converged"]
         return {"folders": [str(folder.resolve()) for folder in folders or [Path()]], **given, "converged": checks}
 
     def find(self, name: str) -> Path:

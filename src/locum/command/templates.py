@@ -51,6 +51,15 @@ def files_under(path: Path) -> dict[str, Path]:
     return found
 
 
+def folders_under(path: Path) -> list[Path]:
+    """By their paths within a folder. A solver may expect an empty one for its results."""
+    found = []
+    for entry in path.iterdir() if path.is_dir() else ():
+        if entry.is_dir() and not _LITTER.fullmatch(entry.name):
+            found += [entry.name / inner for inner in folders_under(entry)] + [Path(entry.name)]
+    return found
+
+
 def read_templates(path: Path) -> dict[str, Template]:
     """They are read once, so that an edit while the runs go on cannot change some of them."""
     if not path.exists():

@@ -41,6 +41,9 @@ class CommandUseCase(UseCase):
         whole = {key: value for key, value in table.items() if key not in SYSTEM_KEYS}
         whole = merged(whole, {"system": {key: table[key] for key in SYSTEM_KEYS if key in table}})
         described = {key: whole["system"].get(key, {}) for key in ("parameters", "results")}
+        for key, example in ("parameters", "length = [1, 2]"), ("results", "lift = { pattern = 'lift = (\\S+)' }"):
+            if not described[key]:
+                raise LocumError(f"{table.get('name')} has no [{key}]. Add that table, with a line such as {example}.")
         system = validated(CommandSystem, described, f"the benchmark {table.get('name')}")
         inputs = list(as_inputs(system.parameters, []))
         inputs += [*(MESH_INPUTS if system.mesh_file else ()), *(n for n, own in system.results.items() if own.input)]
@@ -90,7 +93,7 @@ class CommandUseCase(UseCase):
         return SolverRecord.read(path)
 
     def stated_seconds(self, system: Any) -> float | None:
-        return system.seconds
+        return system.baseline_seconds
 
     def outside_solver(self, benchmark: Any, problem: Any) -> Any:
         from locum.command.answering import Answerer
