@@ -30,7 +30,8 @@ def find_change(residual: ndarray, drops: ndarray, has_unmetered: bool) -> Chang
             row = sum(len(piece) for piece, _ in pieces[:split])
             for _ in range(3):
                 row = _likeliest_row(residual[:, channels[:PATTERNS]], terms, row)
-            return Change(row, channels)
+            if row >= FEWEST_IN_BLOCK:  # or the rows do not bear out the blocks
+                return Change(row, channels)
     return None
 
 
