@@ -99,6 +99,16 @@ def test_a_boundary_layer_can_keep_its_distance_from_the_wall():
     assert abs(heights(FOLLOWING) - 1).min() > 0.05
 
 
+def test_a_field_that_is_zero_on_a_curved_wall_stays_so_on_another_mesh():
+    common = ByBoundary(ring(circle(1), circle(1.2), 24, 6), FOLLOWING, 1)
+    one, other = (ring(circle(1), circle(1.2), around, 6) for around in (17, 31))
+    heights, other_heights = (abs(as_complex(mesh.points))[:, None] - 1 for mesh in (one, other))
+    carried = common.place(other).from_common(common.place(one).to_common(heights, "point"), "point")
+
+    np.testing.assert_allclose(carried[other_heights < 1e-9], 0, atol=1e-12)
+    np.testing.assert_allclose(carried, other_heights, atol=0.03)
+
+
 def test_a_smooth_solid_and_a_sheet_in_space_are_registered():
     def ball(count, axes):
         points, cells = lattice((count,) * 3)

@@ -7,7 +7,7 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 from numpy import ndarray
-from scipy.sparse import csr_array
+from scipy.sparse import csr_array, diags_array
 
 from locum.contracts import Location
 from locum.geometry import MESH_INPUTS, Geometry
@@ -108,6 +108,10 @@ class Remeshed(CommonMesh):
     def locator(self) -> Locator:
         return Locator(self.fine)
 
+    @cached_property
+    def fine_boundary(self) -> Boundary:
+        return Boundary.of(self.fine, is_surface=False)
+
     def arrays(self) -> dict[str, ndarray]:
         return super().arrays() | {"refinements": np.array([self.refinements])}
 
@@ -188,7 +192,8 @@ class ByBoundary(Remeshed):
             reach = common.locator.find(target.points).weights @ self._reach
             return cells.moved_to(morphed(cells.points, own, target, warp, reach, self.style.keeps_wall_distance))
 
-        return Interpolated(self, mesh, moved, lambda _: landmarks[:, : mesh.points.shape[1]])
+        boundary = None if self.is_surface else target
+        return Interpolated(self, mesh, moved, lambda _: landmarks[:, : mesh.points.shape[1]], boundary)
 
     def arrays(self) -> dict[str, ndarray]:
         return super().arrays() | {"style": np.array(self.style, float)}
@@ -198,9 +203,15 @@ class Interpolated:
     """A mesh whose cells were moved over the common mesh. Each search is made only if it is needed."""
 
     def __init__(
-        self, common: Remeshed, mesh: Geometry, moved: Callable[[], Cells], shape: Callable[["Interpolated"], ndarray]
+        self,
+        common: Remeshed,
+        mesh: Geometry,
+        moved: Callable[[], Cells],
+        shape: Callable[["Interpolated"], ndarray],
+        boundary: Boundary | None = None,
     ) -> None:
         self._common, self._mesh, self._moved, self._shape = common, mesh, moved, shape
+        self._boundary = boundary  # of the moved cells
         self._outwards: dict[Location, csr_array] = {}
 
     @cached_property
@@ -221,7 +232,8 @@ class Interpolated:
 
     @cached_property
     def _inwards(self) -> csr_array:
-        return self.locator.find(self._common.fine.points).weights
+        weights = self.locator.find(self._common.fine.points).weights
+        return _wall_from_wall(weights, self._boundary, self._common.fine_boundary) if self._boundary else weights
 
     @cached_property
     def _node_means(self) -> csr_array:
@@ -244,8 +256,24 @@ class Interpolated:
     def from_common(self, values: ndarray, location: Location) -> ndarray:
         if location not in self._outwards:
             points = self._mesh.cell_means(self.cells.points) if location == "cell" else self.cells.points
-            self._outwards[location] = self._common.locator.find(points).weights
+            weights = self._common.locator.find(points).weights
+            if self._boundary and location == "point":
+                weights = _wall_from_wall(weights, self._common.fine_boundary, self._boundary)
+            self._outwards[location] = weights
         return self._outwards[location] @ values
+
+
+def _wall_from_wall(weights: csr_array, source: Boundary, goal: Boundary) -> csr_array:
+    """Interpolate the boundary's nodes from the other boundary alone.
+
+    Two meshes cut a curved wall differently, so a node on one lies just inside the other. In a boundary layer, the
+    values there are far from the wall's.
+    """
+    found = source.locator.find(goal.points, facing=goal.node_normals).weights.tocoo()
+    on_wall = csr_array((found.data, (goal.nodes[found.row], source.nodes[found.col])), weights.shape)
+    is_inner = np.ones(weights.shape[0])
+    is_inner[goal.nodes] = 0
+    return diags_array(is_inner) @ weights + on_wall
 
 
 def _some(count: int, most: int) -> ndarray:
