@@ -33,6 +33,11 @@ class OpenLoadFlow:
         intact = self._loading()
         self._allowed = (intact + WORSE).where(intact > LIMIT, LIMIT)
 
+    def settle(self) -> None:
+        """Make the solved outputs the set-points, since a plan's megawatts count from those."""
+        outputs = -self.network.get_generators(attributes=["p"]).p.dropna()
+        self.network.update_generators(outputs.to_frame("target_p"))
+
     def holds(self, outage: str, steps: pd.DataFrame) -> bool:
         """Whether no line is above what is allowed, and the plan has cut nothing off."""
         network = self.network
@@ -101,6 +106,8 @@ def main() -> None:
         print(cases.groupby("result")[["lowered_mw", "shed_mw"]].agg(["median", "max"]))
     if asked.judge:
         judge, best = OpenLoadFlow(asked.grid), relief.plans.query("plan == 1")
+        if asked.redispatch:
+            judge.settle()
         holds = pd.Series({name: judge.holds(name, best[best.contingency == name]) for name in outages}, name="holds")
         print(pd.crosstab(cases.result.reindex(outages).fillna("no overload"), holds, margins=True))
 
