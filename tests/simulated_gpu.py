@@ -12,17 +12,17 @@ import torch
 from numba.cuda.simulator import jit
 from numba.cuda.simulator.kernel import _get_kernel_context
 
-from locum.grid.solver.cuda import kernel, warps
+from locum.grid.solver.cuda import kernel
 from locum.grid.solver.cuda.gpu import Gpu
 from locum.grid.solver.cuda.rebuild import rebuilt
 from locum.grid.solver.cuda.stacks import Stack
 
 
 class SimulatedGpu(Gpu):
-    width = 2
+    most_rows, most_lanes = 2, 8
 
-    def __init__(self, resident_warps):
-        self.device, self.resident_warps = torch.device("cpu"), resident_warps
+    def __init__(self):
+        self.device, self.processors = torch.device("cpu"), 1
         self.launches, self._one_at_a_time = [], threading.Lock()
 
     def free_bytes(self, enough):
@@ -41,9 +41,9 @@ class SimulatedGpu(Gpu):
         tensor = super().empty(shape, dtype)
         return tensor.fill_(np.nan if np.dtype(dtype).kind in "fc" else 111)
 
-    def launch(self, thread_blocks, warp_count, arguments):
-        self.launches.append((thread_blocks, warp_count))
-        scope = vars(warps) | STAND_INS | {"WIDTH": self.width, "cuda": Warps(self.width, warp_count)}
+    def launch(self, thread_blocks, shape, arguments):
+        self.launches.append((thread_blocks, shape))
+        scope = kernel.REPLACEMENTS | STAND_INS | {"cuda": Warps(*shape)}
         main = rebuilt(kernel.solve_rows, scope, lambda step: step, either)
 
         def quiet(arguments):
@@ -54,7 +54,7 @@ class SimulatedGpu(Gpu):
         with self._one_at_a_time:
             sys.setswitchinterval(1e-5)  # the simulator polls for its barriers
             try:
-                jit(quiet)[thread_blocks, (self.width, warp_count), 0, 8 * self.width * warp_count](
+                jit(quiet)[thread_blocks, shape, 0, 8 * shape[0] * shape[1]](
                     mapped(arguments, torch.Tensor, torch.Tensor.numpy)
                 )
             finally:
@@ -64,9 +64,9 @@ class SimulatedGpu(Gpu):
 class Warps:
     """The simulator's `cuda` module, with the votes among a warp that it lacks."""
 
-    def __init__(self, width, warp_count):
-        self._barriers = [threading.Barrier(width, timeout=60) for _ in range(warp_count)]
-        self._votes = np.zeros((warp_count, width), int)
+    def __init__(self, width, threads):
+        self._barriers = [threading.Barrier(width, timeout=60) for _ in range(threads)]
+        self._votes = np.zeros((threads, width), int)
 
     def __getattr__(self, name):
         return getattr(_get_kernel_context(), name)
@@ -79,7 +79,7 @@ class Warps:
         self.syncwarp(lanes)
         votes = int(self._votes[self.threadIdx.y].sum())
         self.syncwarp(lanes)
-        return votes
+        return votes * (lanes & -lanes)
 
 
 def mapped(nested, kind, change):
@@ -110,7 +110,13 @@ def like(array, value):
     return (np.result_type(real, 1j) if np.iscomplexobj(value) else real).type(value)
 
 
+def count_up(counter):
+    counter[0] += 1  # the simulator runs one thread block at a time
+    return counter[0] - 1
+
+
 STAND_INS = {
+    "count_up": count_up,
     "load": load,
     "store": store,
     "like": like,

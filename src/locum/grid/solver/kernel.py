@@ -9,7 +9,7 @@ from locum.grid.flow import BUS, LOST_LOAD_MW, MISMATCH_MVA, STEPS, UNSERVED_MW
 from locum.grid.solver.circuit import Circuit
 from locum.grid.solver.simd.arithmetic import Value, larger, squared
 from locum.grid.solver.simd.lanes import WIDTH, bits, lane_numbers, like, load, sqrt, store, where
-from locum.grid.solver.simd.threads import is_first_thread, thread_lanes
+from locum.grid.solver.simd.threads import is_first_thread, max_over_threads, thread_lanes, thread_range
 from locum.grid.solver.sparse.pattern import Pattern
 from locum.grid.solver.steps import islands, methods, newton, outputs, pick_up, step_control, voltage_control
 from locum.grid.solver.steps.adjoint import write_for_gradients
@@ -167,14 +167,18 @@ def solve_block(
     is_past_90_degrees = outputs.write_outputs(circuit, start, block, method, regulation, out)
     write_for_gradients(circuit, block, given, out)
     solved = bits(converged if method.careful else converged & ~is_past_90_degrees) & in_use
+    worst = like(nodes.power, -1.0)
+    if method.careful and solved != in_use:
+        worst = _worst_bus(pattern, nodes, block.careful.x, len(topology.busbars))
     if is_first_thread():
+        store(block.columns[1], 0, worst)
         store(block.columns[0], 0, sqrt(error) * circuit.base_mva)
         store(
             block.columns[2],
             0,
             load(block.pick_up.unserved, 0) * circuit.base_mva if is_shared else like(nodes.power, 0.0),
         )
-        _record(block, in_use, solved, steps, method.careful, out)
+        _record(block, in_use, solved, steps, out)
     return _count(solved)
 
 
@@ -198,11 +202,8 @@ def _start_controls(
 
 
 @step
-def _record(block: Block, in_use: int, solved: int, steps: int, is_last_attempt: bool, out: Results) -> None:
+def _record(block: Block, in_use: int, solved: int, steps: int, out: Results) -> None:
     mismatch_mva, worst, unserved_mw, _ = block.columns
-    store(worst, 0, -1.0)
-    if is_last_attempt and solved != in_use:
-        store(worst, 0, _worst_bus(block.pattern, block.nodes, block.careful.x, len(block.topology.busbars)))
     for lane in thread_lanes():
         row = block.topology.row[0, lane]
         if (in_use >> lane) & 1:
@@ -221,11 +222,11 @@ def _count(lanes: int) -> int:
     return count
 
 
-@inline
+@step
 def _worst_bus(pattern: Pattern, nodes: Nodes, missing: ndarray, buses: int) -> Value:
     worst = largest = like(missing, 0.0)
-    for position in range(pattern.size[0]):
+    for position in thread_range(pattern.size[0]):
         node = load(pattern.order, position)
         error = squared(newton.free_part(nodes, node, load(missing, node)))
         worst, largest = where(error > largest, node % buses, worst), larger(error, largest)
-    return worst
+    return max_over_threads(where(largest < max_over_threads(largest), 0.0, worst))

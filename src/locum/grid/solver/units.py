@@ -13,13 +13,16 @@ from locum.grid.participation import is_infinite_bus
 class Units(NamedTuple):
     load_bus: ndarray
     load_at: ndarray  # position in `topo_vect`
+    loads_by_bus: ndarray  # the order that sorts `load_bus`
     load_current: ndarray  # the share of P + j × that of Q; this and the next are empty if no load has any
     load_impedance: ndarray
     bus: ndarray  # from here on, of generators
     at: ndarray
+    by_bus: ndarray
     regulates: ndarray
     is_remote: ndarray  # it regulates a bus that some unit regulates from elsewhere
     regulated_bus: ndarray
+    by_regulated_bus: ndarray
     per_kv: ndarray  # at that bus
     fixed_q: ndarray  # of those that do not regulate
     slacks: ndarray
@@ -32,6 +35,7 @@ class Capacities(NamedTuple):
 
     bus: ndarray
     at: ndarray
+    by_bus: ndarray
     lowest: ndarray
     highest: ndarray
     may_reverse: ndarray  # whether its output may change sign
@@ -61,6 +65,10 @@ def index(values: ndarray) -> ndarray:
     return np.asarray(values).astype(np.uint32)
 
 
+def _by_bus(bus: ndarray) -> ndarray:
+    return index(np.argsort(bus, kind="stable"))
+
+
 def units_of(network: Network, rank: ndarray, island: ndarray) -> Units:
     """`island` numbers each bus's island in the base case."""
     generators, loads, layout = network.generators, network.loads, network.layout
@@ -76,13 +84,16 @@ def units_of(network: Network, rank: ndarray, island: ndarray) -> Units:
     return Units(
         index(rank[loads.bus]),
         index(layout.load),
+        _by_bus(rank[loads.bus]),
         current,
         impedance,
         index(rank[generators.bus]),
         index(layout.generator),
+        _by_bus(rank[generators.bus]),
         generators.regulates.astype(np.int8),
         _is_remote(network).astype(np.int8),
         index(rank[generators.regulated_bus]),
+        _by_bus(rank[generators.regulated_bus]),
         1 / network.buses.kv[generators.regulated_bus],
         np.where(generators.regulates, 0.0, generators.q_mvar / network.base_mva),
         slacks,
@@ -127,6 +138,7 @@ def capacities_of(network: Network, rank: ndarray, island: ndarray) -> Capacitie
     return Capacities(
         index(rank[generators.bus]),
         index(network.layout.generator),
+        _by_bus(rank[generators.bus]),
         lowest / network.base_mva,
         highest / network.base_mva,
         ((generators.kind == EQUIVALENT) | (generators.is_slack & np.isinf(lowest))).astype(np.int8),

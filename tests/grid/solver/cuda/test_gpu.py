@@ -23,10 +23,10 @@ needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="no CUDA GP
 
 @pytest.fixture
 def simulated(monkeypatch):
-    simulator = SimulatedGpu(resident_warps=4)
-    monkeypatch.setattr(launch_plan, "FEWEST_WARPS", 2)
-    monkeypatch.setattr(launch_plan, "MOST_WARPS", 2)
-    monkeypatch.setattr(stages, "NARROW_LEVEL", 3)
+    simulator = SimulatedGpu()
+    monkeypatch.setattr(launch_plan, "block_shape", lambda gpu, rows, buses: (2, 2) if rows > 1 else (1, 4))
+    monkeypatch.setattr(stages, "FACTORING_TERMS", 1)
+    monkeypatch.setattr(stages, "SOLVING_TERMS", 1)
     monkeypatch.setattr(gpu, "open_gpu", lambda name: simulator)
     return simulator
 
@@ -234,8 +234,10 @@ EACH_CONTROL = {
 
 
 @needs_gpu
+@pytest.mark.parametrize("shape", [(1, 1024), (1, 4), (4, 16), (8, 64), (32, 4)], ids="{0[0]}x{0[1]}".format)
 @pytest.mark.parametrize("control", EACH_CONTROL)
-def test_each_control_matches_the_cpu(grid, control):
+def test_each_control_matches_the_cpu_in_any_shape_of_block(grid, control, shape, monkeypatch):
+    monkeypatch.setattr(launch_plan, "block_shape", lambda *_: shape)
     equip, options = EACH_CONTROL[control]
     equipped, inputs = equip(grid), varied(grid, 203)
     inputs["load_p"][0] *= 30  # goes on to continuation
@@ -258,7 +260,7 @@ def test_continuation_matches_the_cpu_on_both_sides_of_collapse(grid, options):
 
 
 @needs_gpu
-def test_two_calls_give_the_same_bytes(grid):
+def test_thread_blocks_that_take_rows_in_any_order_give_the_same_bytes(grid):
     inputs = with_splits(grid, varied(grid, 100_000))
     tensors = {name: torch.tensor(values, device="cuda") for name, values in inputs.items()}
     first, second = (grid.solve(tensors, outputs=["a_or"], **CONTROLS)["a_or"].cpu() for _ in range(2))

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numba import typeof, types
 
-from locum.grid.solver.cuda.limits import MOST_WARPS, WARP
+from locum.grid.solver.cuda.limits import MOST_LANES
 from locum.grid.solver.cuda.rebuild import rebuilt
 from locum.grid.solver.cuda.stacks import Stack
 from locum.grid.solver.simd.lanes import Lanes, llvm_type
@@ -19,7 +19,7 @@ def compile_kernel(arguments: tuple, capability: tuple[int, int]) -> bytes:
     from numba import cuda
     from numba.cuda.extending import models, overload, register_model
 
-    from locum.grid.solver.cuda import kernel, warps
+    from locum.grid.solver.cuda import kernel
 
     @register_model(Lanes)
     class OneLane(models.PrimitiveModel):
@@ -28,12 +28,12 @@ def compile_kernel(arguments: tuple, capability: tuple[int, int]) -> bytes:
 
     main = rebuilt(
         kernel.solve_rows,
-        vars(warps),
+        kernel.REPLACEMENTS,
         cuda.jit(device=True, forceinline=True),
         lambda forms: forms.overloaded(overload),
     )
     signature = types.void(*map(_type, arguments))
-    ptx = cuda.compile_ptx(main, signature, cc=capability, launch_bounds=(WARP * MOST_WARPS, 1))[0]
+    ptx = cuda.compile_ptx(main, signature, cc=capability, launch_bounds=(MOST_LANES, 1))[0]
     return Program(ptx, "ptx", ProgramOptions(arch="sm_{}{}".format(*capability))).compile("cubin").code
 
 

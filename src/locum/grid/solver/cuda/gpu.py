@@ -17,7 +17,7 @@ from torch import Tensor
 from locum._support.cores import available_cores
 from locum.errors import LocumError, missing_extra
 from locum.grid.solver.cuda.binary import Binary
-from locum.grid.solver.cuda.limits import MOST_WARPS, WARP
+from locum.grid.solver.cuda.limits import MOST_LANES, WARP
 from locum.grid.solver.cuda.stacks import Stack
 
 STREAMS = 8
@@ -26,11 +26,11 @@ _COPIERS = ThreadPoolExecutor(available_cores())  # threads start on first use
 
 
 class Gpu:
-    width = WARP
+    most_rows, most_lanes = WARP, MOST_LANES  # of a thread block
 
     def __init__(self, device: torch.device) -> None:
         properties = torch.cuda.get_device_properties(device)
-        self.device, self.resident_warps = device, MOST_WARPS * properties.multi_processor_count
+        self.device, self.processors = device, properties.multi_processor_count
         self._binary = Binary((properties.major, properties.minor))
         # Always the same streams, since torch keeps freed memory apart for each.
         self._streams: LifoQueue[torch.cuda.Stream] = LifoQueue()
@@ -85,15 +85,13 @@ class Gpu:
         """It holds its values after `finish`."""
         return self.staging(tuple(tensor.shape), tensor.dtype).copy_(tensor, non_blocking=True).numpy()
 
-    def launch(self, thread_blocks: int, warp_count: int, arguments: tuple) -> None:
+    def launch(self, thread_blocks: int, shape: tuple[int, int], arguments: tuple) -> None:
         words: list[int] = []
         _flatten(arguments, words)
         with torch.cuda.device(self.device):
             stream = torch.cuda.current_stream()
             stream.query()  # binds the GPU to this thread
-            self._binary.launch(
-                thread_blocks, (WARP, warp_count), stream.cuda_stream, arguments, np.array(words, np.int64)
-            )
+            self._binary.launch(thread_blocks, shape, stream.cuda_stream, arguments, np.array(words, np.int64))
 
 
 def copy_on_host(target: ndarray, source: ndarray) -> None:

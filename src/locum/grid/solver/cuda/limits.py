@@ -1,4 +1,4 @@
 """The shape of a thread block."""
 
 WARP = 32
-MOST_WARPS = 32  # warps; they fill a multiprocessor at 64 registers a thread, which is faster than half at 128
+MOST_LANES = 1024  # of all threads; they fill a multiprocessor at 64 registers each, which is faster than half at 128

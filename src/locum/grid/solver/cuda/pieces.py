@@ -32,7 +32,7 @@ def solve_in_pieces(
     total_bytes = rows * sum(values[:1].nbytes for values in (*wholes, *tables.values()))
     largest = min(LARGEST_PIECE_BYTES, gpu.free_bytes(enough=PIECES_IN_MEMORY * LARGEST_PIECE_BYTES) / PIECES_IN_MEMORY)
     pieces = max(total_bytes / largest, min(total_bytes / SMALLEST_PIECE_BYTES, STREAMS), 1)
-    size = gpu.width * max(1, math.ceil(rows / round(pieces) / gpu.width))
+    size = gpu.most_rows * max(1, math.ceil(rows / round(pieces) / gpu.most_rows))
     firsts = range(0, rows, size)
 
     def round_trip(first: int) -> None:

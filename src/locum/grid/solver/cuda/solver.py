@@ -96,9 +96,10 @@ class GpuSolver:
 
         def attempt(chosen: Tensor, method: Method) -> None:
             sizes = sizes_for(shared, patches, len(changes.line), method, first_column[ADJOINT] >= 0)
-            thread_blocks, warp_count, blocks = plan_launch(gpu, len(chosen), sharers, shared, sizes)
-            batch = given, switches, changes, chosen, gpu.upload(method), out
-            gpu.launch(thread_blocks, warp_count, (self._circuit, start, predictor, blocks, *batch))
+            thread_blocks, shape, blocks = plan_launch(gpu, len(chosen), sharers, shared, sizes)
+            turns = torch.zeros(1, dtype=torch.int64, device=gpu.device)
+            batch = given, switches, changes, chosen, turns, gpu.upload(method), out
+            gpu.launch(thread_blocks, shape, (self._circuit, start, predictor, blocks, *batch))
 
         order = self._hardest_first(switches.line_status, rows, hardness)
         attempt(order, methods[0])
@@ -126,8 +127,8 @@ class GpuSolver:
         return Shared(self._circuit, pattern, uploaded, self._matrices)
 
     def _hardest_first(self, line_status: Any, rows: int, hardness: Tensor) -> Tensor:
-        """A block takes as long as its hardest row, so rows that are alike share one."""
-        if len(line_status) <= self.gpu.width:
+        """A block takes as long as its hardest row, so rows that are alike share one. The longest start first."""
+        if len(line_status) <= self.gpu.most_rows:
             return torch.arange(rows, device=self.gpu.device)
         changed = line_status != self._circuit.switching.base_closed
         return (changed * hardness).amax(1).argsort(descending=True, stable=True)

@@ -112,14 +112,12 @@ def _data(context: Any, builder: Any, kind: type_of, array: Any) -> Any:
     return parts_of(context, builder, kind, array)[0]
 
 
-def item_access(address_of_part: Callable[[Any, Any, Any], Any], align: int | None) -> tuple[Any, Any]:
-    """`load` and `store`, given the address of an array's nth run of real numbers, one for each lane."""
+def item_access(read_parts: Callable[..., list[Any]], write_parts: Callable[..., None]) -> tuple[Any, Any]:
+    """`load` and `store`, given how to move the one or two real parts of a work array's item."""
 
-    def addresses(context: Any, builder: Any, kind: type_of, array: Any, index: Any) -> list[Any]:
+    def numbers(context: Any, builder: Any, kind: type_of, array: Any) -> Any:
         part = context.get_value_type(Lanes(_real(kind)))
-        data, count = builder.bitcast(_data(context, builder, kind, array), part.as_pointer()), 1 + _is_complex(kind)
-        first = builder.mul(index, index.type(count))
-        return [address_of_part(builder, data, builder.add(first, index.type(k))) for k in range(count)]
+        return builder.bitcast(_data(context, builder, kind, array), part.as_pointer())
 
     @intrinsic
     def load(_: Any, array: type_of, index: type_of) -> Any:
@@ -130,7 +128,8 @@ def item_access(address_of_part: Callable[[Any, Any, Any], Any], align: int | No
             if array.ndim == 1:
                 value = builder.load(builder.gep(_data(context, builder, array, args[0]), [args[1]], inbounds=True))
                 return builder.zext(value, cgutils.intp_t) if is_index else value
-            return _join(builder, [builder.load(at, align=align) for at in addresses(context, builder, array, *args)])
+            data = numbers(context, builder, array, args[0])
+            return _join(builder, read_parts(builder, data, args[1], 1 + _is_complex(array)))
 
         result = types.intp if is_index else array.dtype if array.ndim == 1 else Lanes(array.dtype)
         return result(array, types.intp), emit
@@ -139,15 +138,28 @@ def item_access(address_of_part: Callable[[Any, Any, Any], Any], align: int | No
     def store(_: Any, array: type_of, index: type_of, value: type_of) -> Any:
         def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
             parts = _convert(context, builder, args[2], value, array)
-            for part, at in zip(parts, addresses(context, builder, array, *args[:2]), strict=True):
-                builder.store(part, at, align=align)
+            write_parts(builder, numbers(context, builder, array, args[0]), args[1], parts)
 
         return types.none(array, types.intp, value), emit
 
     return load, store
 
 
-load, store = item_access(lambda builder, vectors, nth: builder.gep(vectors, [nth], inbounds=True), align=1)
+def _addresses(builder: Any, vectors: Any, index: Any, count: int) -> list[Any]:
+    first = builder.mul(index, index.type(count))
+    return [builder.gep(vectors, [builder.add(first, index.type(k))], inbounds=True) for k in range(count)]
+
+
+def _read_parts(builder: Any, vectors: Any, index: Any, count: int) -> list[Any]:
+    return [builder.load(at, align=1) for at in _addresses(builder, vectors, index, count)]
+
+
+def _write_parts(builder: Any, vectors: Any, index: Any, parts: list[Any]) -> None:
+    for part, at in zip(parts, _addresses(builder, vectors, index, len(parts)), strict=True):
+        builder.store(part, at, align=1)
+
+
+load, store = item_access(_read_parts, _write_parts)
 
 
 def _transposed(builder: Any, vectors: list[Any]) -> list[Any]:

@@ -8,7 +8,6 @@ from scipy import sparse
 
 from locum._support.compiled import inline, kernel, step
 from locum._support.ordering import minimum_degree
-from locum.grid.solver.simd.lanes import load
 
 
 class Matrix(NamedTuple):
@@ -27,9 +26,6 @@ class Pattern(NamedTuple):
 
     order: ndarray  # of the nodes
     size: ndarray  # [how many of `order` are in use]
-    stages: ndarray  # the places in `order` between which threads may substitute for nodes at once
-    runs: ndarray  # the work of factoring, in threes: a node, and the first and the stop of some of its slots
-    run_stages: ndarray  # the same as `stages`, for runs
     start: ndarray  # per node, its first slot, its pivot's, and the one after its last
     diagonal: ndarray
     stop: ndarray
@@ -39,16 +35,6 @@ class Pattern(NamedTuple):
     left: ndarray  # an update subtracts the product of these two slots
     above: ndarray
     slot_of: ndarray  # scratch, per node
-
-
-@inline
-def bounds(stages: ndarray, stage: int) -> tuple[int, int]:
-    return load(stages, stage), load(stages, stage + 1)
-
-
-@inline
-def node_of(pattern: Pattern, run: int) -> int:
-    return load(pattern.runs, 3 * run)
 
 
 def analyse(buses: int, origin: ndarray, end: ndarray) -> tuple[ndarray, Matrix]:
@@ -68,7 +54,7 @@ def room_for_splits(filled: Matrix, busbars: ndarray) -> Pattern:
     later = np.bincount(row[is_later], count[filled.column[is_later]], buses).astype(np.int64)
     nodes, slots = buses * int(count.max()), int((count[row] * count[filled.column]).sum())
     updates = int((count * (later + count - 1) ** 2).sum())
-    sizes = nodes, 1, 2, 3 * nodes, 2, nodes, nodes, nodes, slots, slots, slots + 2, updates, updates, nodes
+    sizes = nodes, 1, nodes, nodes, nodes, slots, slots, slots + 2, updates, updates, nodes
     return Pattern(*(np.empty(size, np.uint32) for size in sizes))
 
 
@@ -92,7 +78,7 @@ def expand(filled: Matrix, matrix: Matrix, busbars: ndarray, pattern: Pattern) -
     n, size, slot, pattern.first_update[0] = len(busbars), 0, 0, 0
     for bus in range(n):
         for side in range(busbars[bus]):
-            node, first = bus + n * side, slot
+            node = bus + n * side
             pattern.order[size], pattern.start[node] = node, slot
             for entry in range(filled.start[bus], filled.start[bus + 1]):
                 other = filled.column[entry]
@@ -103,11 +89,8 @@ def expand(filled: Matrix, matrix: Matrix, busbars: ndarray, pattern: Pattern) -
             for entry in range(matrix.start[node], matrix.start[node + 1]):
                 pattern.source[pattern.slot_of[matrix.column[entry]]] = entry
             _list_updates(pattern, node)
-            pattern.runs[3 * size], pattern.runs[3 * size + 1], pattern.runs[3 * size + 2] = node, first, slot
             size += 1
     pattern.size[0] = size
-    for stages in pattern.stages, pattern.run_stages:  # one thread needs only one stage
-        stages[0], stages[1] = 0, size
 
 
 @inline

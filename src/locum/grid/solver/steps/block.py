@@ -1,5 +1,6 @@
 """What goes into the kernel and comes out of it, and the work arrays for one block of WIDTH rows."""
 
+import math
 from collections import namedtuple
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
@@ -20,6 +21,7 @@ from locum.grid.topology import node_number
 CONVERGED, DIVERGED, ISLANDED = 0, 1, 2
 FROM_BASE_CASE, FROM_NO_LOAD, FROM_DC_FLOW = 0, 1, 2  # where a row's voltages start
 MOST_LABELS = 48
+LINES_A_WORD = 32
 Columns = tuple[ndarray, ...]
 Allocator = Callable[[int, Any], Any]  # from a number of items and a dtype
 
@@ -116,6 +118,7 @@ class Patches(NamedTuple):
     column: ndarray
     value: ndarray
     touched: ndarray  # the lines that have entries, then -1
+    marks: ndarray  # the same lines as bits, `LINES_A_WORD` to an item
     is_plain: ndarray  # per line: closed, and as in the base case in every lane
     slot: ndarray  # per line, its place in `coefficients` if a lane changes its parameters, else -1
     coefficients: ndarray
@@ -317,6 +320,7 @@ def arrange(shared: Shared, sizes: Sizes, lanes: Allocator, plain: Allocator, sc
             column=plain(sizes.patches, index),
             value=lanes(sizes.patches, complex),
             touched=plain(lines + 1, index),
+            marks=plain(math.ceil(lines / LINES_A_WORD), np.int64),
             is_plain=plain(lines, index),
             slot=plain(lines, index),
             coefficients=lanes(COEFFICIENTS * (len(circuit.stepped.line) + sizes.changed_lines), complex),

@@ -8,7 +8,7 @@ from locum._support.compiled import inline, step
 from locum.grid.solver.simd.arithmetic import Value, add
 from locum.grid.solver.simd.lanes import bits, like, load, pair, store, where
 from locum.grid.solver.simd.tables import Table, read_rows
-from locum.grid.solver.simd.threads import barrier, is_owner, max_over_threads, thread_lanes, thread_range
+from locum.grid.solver.simd.threads import barrier, max_over_threads, thread_lanes, thread_places, thread_range, unit_at
 from locum.grid.solver.sparse.pattern import Pattern
 from locum.grid.solver.steps.block import Columns, Injections, Nodes, PickUp, Start, Topology, node_at
 from locum.grid.solver.units import Units
@@ -62,12 +62,10 @@ def inject(
 
     read_rows(given.load_p, len(units.load_bus), topology.row, first)
     read_rows(given.load_q, len(units.load_bus), topology.row, second)
-    for k in range(len(units.load_bus)):
-        bus = load(units.load_bus, k)
-        if is_owner(bus):
-            add_at(
-                nodes.target, topology, bus, load(units.load_at, k), pair(load(first, k), load(second, k)) * -per_unit
-            )
+    for place in thread_places(units.loads_by_bus, units.load_bus):
+        k = unit_at(units.loads_by_bus, place)
+        power = pair(load(first, k), load(second, k)) * -per_unit
+        add_at(nodes.target, topology, load(units.load_bus, k), load(units.load_at, k), power)
     if len(units.load_current):
         _add_varying_loads(units, per_unit, topology, nodes, first, second)
     if keep_demand:
@@ -78,19 +76,21 @@ def inject(
 
     read_rows(given.prod_p, len(units.bus), topology.row, first)
     read_rows(given.prod_v, len(units.bus), topology.row, second)
-    for k in range(len(units.bus)):
-        bus, at, set_point = load(units.bus, k), load(units.at, k), load(second, k) * load(units.per_kv, k)
-        if is_owner(bus):
-            power = pair(load(first, k) * per_unit + 0.0 * set_point, load(units.fixed_q, k))
-            add_at(nodes.target, topology, bus, at, power)
-        held = load(units.regulated_bus, k)
-        if load(units.regulates, k) and is_owner(held):
-            magnitude, busbar = where(set_point > 0.0, set_point, math.nan), load(topology.busbar, at)
-            if load(units.is_remote, k):
-                _hold(nodes, held, busbar > 0, magnitude)
-                continue
-            for each in range(1, topology.busbars[bus] + 1):
-                _hold(nodes, node_at(bus, each, n), busbar == each, magnitude)
+    for place in thread_places(units.by_bus, units.bus):
+        k = unit_at(units.by_bus, place)
+        power = pair(load(first, k) * per_unit + 0.0 * load(second, k), load(units.fixed_q, k))
+        add_at(nodes.target, topology, load(units.bus, k), load(units.at, k), power)
+    for place in thread_places(units.by_regulated_bus, units.regulated_bus):
+        k = unit_at(units.by_regulated_bus, place)
+        if not load(units.regulates, k):
+            continue
+        held, set_point = load(units.regulated_bus, k), load(second, k) * load(units.per_kv, k)
+        magnitude, busbar = where(set_point > 0.0, set_point, math.nan), load(topology.busbar, load(units.at, k))
+        if load(units.is_remote, k):
+            _hold(nodes, held, busbar > 0, magnitude)
+            continue
+        for each in range(1, topology.busbars[held] + 1):
+            _hold(nodes, node_at(held, each, n), busbar == each, magnitude)
 
     for k in range(len(units.slacks)):
         for lane in thread_lanes():
@@ -108,13 +108,13 @@ def _add_varying_loads(
         store(nodes.by_current, node, 0.0)
         store(nodes.by_impedance, node, 0.0)
     barrier()
-    for k in range(len(units.load_bus)):
+    for place in thread_places(units.loads_by_bus, units.load_bus):
+        k = unit_at(units.loads_by_bus, place)
         bus, at = load(units.load_bus, k), load(units.load_at, k)
-        if is_owner(bus):
-            p, q = load(load_p, k) * per_unit, load(load_q, k) * per_unit
-            current, impedance = load(units.load_current, k), load(units.load_impedance, k)
-            add_at(nodes.by_current, topology, bus, at, pair(p * current.real, q * current.imag))
-            add_at(nodes.by_impedance, topology, bus, at, pair(p * impedance.real, q * impedance.imag))
+        p, q = load(load_p, k) * per_unit, load(load_q, k) * per_unit
+        current, impedance = load(units.load_current, k), load(units.load_impedance, k)
+        add_at(nodes.by_current, topology, bus, at, pair(p * current.real, q * current.imag))
+        add_at(nodes.by_impedance, topology, bus, at, pair(p * impedance.real, q * impedance.imag))
 
 
 @step

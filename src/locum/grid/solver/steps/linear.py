@@ -6,8 +6,8 @@ from locum._support.compiled import inline, step
 from locum.grid.solver.simd.arithmetic import Value, add, exp, log, rotation
 from locum.grid.solver.simd.lanes import like, load, store, where
 from locum.grid.solver.simd.threads import barrier, sum_over_threads, thread_range
-from locum.grid.solver.sparse.elimination import eliminator, substitute
-from locum.grid.solver.sparse.pattern import Matrix, Pattern, bounds, node_of
+from locum.grid.solver.sparse.elimination import eliminator, finish_factors, substitute
+from locum.grid.solver.sparse.pattern import Matrix, Pattern
 from locum.grid.solver.steps.block import Linear, Nodes, Patches, Start
 from locum.grid.solver.steps.patches import patched
 
@@ -89,13 +89,11 @@ def _solve(
 ) -> Value:
     """Move the free entries of `unknown` to the solution. Returns the error."""
     _balance(matrix, shunt_p, patches, pattern, nodes, unknown, is_free, linear.x, loading)
-    for stage in range(len(pattern.run_stages) - 1):
-        start, stop = bounds(pattern.run_stages, stage)
-        for k in thread_range(stop - start):
-            run, node = start + k, node_of(pattern, start + k)
-            row, free = (matrix, patches, pattern, load(patches.first, node)), load(is_free, node)
-            _eliminate(pattern, linear.factors, run, row, free, free)
-        barrier()
+    for position in thread_range(pattern.size[0]):
+        node = load(pattern.order, position)
+        row, free = (matrix, patches, pattern, load(patches.first, node)), load(is_free, node)
+        _eliminate(pattern, linear.factors, node, row, free, free)
+    finish_factors(pattern, linear.factors, is_free, is_free)
     substitute(pattern, linear.factors, linear.x)
     for position in thread_range(pattern.size[0]):
         node = load(pattern.order, position)

@@ -12,8 +12,8 @@ from locum._support.compiled import inline, step
 from locum.grid.solver.simd.arithmetic import Value, conj, larger, rotation, squared, times_j
 from locum.grid.solver.simd.lanes import bits, like, load, pair, sqrt, store, where
 from locum.grid.solver.simd.threads import barrier, max_over_threads, thread_range
-from locum.grid.solver.sparse.elimination import eliminator, substitute
-from locum.grid.solver.sparse.pattern import Matrix, Pattern, bounds, node_of
+from locum.grid.solver.sparse.elimination import eliminator, finish_factors, substitute
+from locum.grid.solver.sparse.pattern import Matrix, Pattern
 from locum.grid.solver.steps import pick_up
 from locum.grid.solver.steps.block import Jacobian, Nodes, Patches, Problem
 from locum.grid.solver.steps.patches import patched
@@ -117,24 +117,22 @@ def round_voltages(pattern: Pattern, nodes: Nodes, voltage: ndarray) -> None:
 def factorise(jacobian: Jacobian, patches: Patches, pattern: Pattern, nodes: Nodes, flows: float) -> None:
     """At `jacobian.voltage`, whose mismatch is in `jacobian.x`."""
     voltage, factors, lack = jacobian.voltage, jacobian.factors, jacobian.x
-    for stage in range(len(pattern.run_stages) - 1):
-        start, stop = bounds(pattern.run_stages, stage)
-        for k in thread_range(stop - start):
-            run, node = start + k, node_of(pattern, start + k)
-            own, power = load(voltage, node), like(lack, load(nodes.target, node)) - load(lack, node)
-            by_magnitude = power * flows
-            if len(nodes.by_current):
-                extra, growth = _extra_load(nodes, node, own)
-                power -= extra
-                by_magnitude = power * flows + growth * (1.0 if flows == WITH_FLOWS else 0.0)
-            first, free_p, free_q = load(patches.first, node), load(nodes.free_p, node), load(nodes.free_q, node)
-            if first < 0:  # most rows; they compile without the search for patches
-                row = _Row(jacobian, patches, pattern, -1, own, power, by_magnitude)
-                _eliminate(pattern, factors, run, row, free_p, free_q)
-            else:
-                row = _Row(jacobian, patches, pattern, first, own, power, by_magnitude)
-                _eliminate(pattern, factors, run, row, free_p, free_q)
-        barrier()
+    for position in thread_range(pattern.size[0]):
+        node = load(pattern.order, position)
+        own, power = load(voltage, node), like(lack, load(nodes.target, node)) - load(lack, node)
+        by_magnitude = power * flows
+        if len(nodes.by_current):
+            extra, growth = _extra_load(nodes, node, own)
+            power -= extra
+            by_magnitude = power * flows + growth * (1.0 if flows == WITH_FLOWS else 0.0)
+        first, free_p, free_q = load(patches.first, node), load(nodes.free_p, node), load(nodes.free_q, node)
+        if first < 0:  # most rows; they compile without the search for patches
+            row = _Row(jacobian, patches, pattern, -1, own, power, by_magnitude)
+            _eliminate(pattern, factors, node, row, free_p, free_q)
+        else:
+            row = _Row(jacobian, patches, pattern, first, own, power, by_magnitude)
+            _eliminate(pattern, factors, node, row, free_p, free_q)
+    finish_factors(pattern, factors, nodes.free_p, nodes.free_q)
 
 
 @inline

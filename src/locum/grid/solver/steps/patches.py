@@ -1,15 +1,23 @@
 """Turn a block's topologies into a pattern, and into each lane's difference from the base case's bus matrix."""
 
+from numba.cpython.unsafe.numbers import trailing_zeros
 from numpy import ndarray
 
 from locum._support.compiled import inline, step
 from locum.grid.solver.circuit import Branches
 from locum.grid.solver.coefficients import COEFFICIENTS, DC
 from locum.grid.solver.simd.arithmetic import Value
-from locum.grid.solver.simd.lanes import WIDTH, bits, lane_numbers, like, load, store, where
-from locum.grid.solver.simd.threads import barrier, is_first_thread, sum_over_threads, thread_range, warp_barrier
+from locum.grid.solver.simd.lanes import bits, lane_numbers, like, load, store, where
+from locum.grid.solver.simd.threads import (
+    barrier,
+    is_first_thread,
+    lane_count,
+    sum_over_threads,
+    thread_range,
+    warp_barrier,
+)
 from locum.grid.solver.sparse.pattern import Matrix, Pattern, expand
-from locum.grid.solver.steps.block import LineChanges, Patches, Topology, node_at
+from locum.grid.solver.steps.block import LINES_A_WORD, LineChanges, Patches, Topology, node_at
 
 
 @step
@@ -34,7 +42,7 @@ def change_lines(base: ndarray, changes: LineChanges, rows: ndarray, patches: Pa
         patches.slot[line] = -1
     barrier()
     used = COEFFICIENTS * tap_changers
-    for lane in range(WIDTH if len(changes.start) and is_first_thread() else 0):
+    for lane in range(lane_count() if len(changes.start) and is_first_thread() else 0):
         for change in range(changes.start[rows[0, lane]], changes.start[rows[0, lane] + 1]):
             line = changes.line[change]
             is_new = patches.slot[line] < 0
@@ -86,24 +94,18 @@ def patch(branches: Branches, closed: ndarray, topology: Topology, patches: Patc
 
     Returns the number of patches.
     """
-    n, used, touched = len(topology.busbars), 0, 0
+    n, used = len(topology.busbars), 0
     for node in thread_range(len(patches.first)):
         patches.first[node] = -1
-    barrier()
-    for line in range(len(closed) if is_first_thread() else 0):
+    touched = _list_touched(branches, closed, topology, patches)
+    for place in range(touched):
+        line = patches.touched[place]
         at_origin = load(topology.busbar, load(branches.ends[0].at, line))
         at_end = load(topology.busbar, load(branches.ends[1].at, line))
-        base = 1 if load(closed, line) else -1
-        is_touched = load(patches.slot, line) >= 0 or bits((at_origin != base) | (at_end != base)) != 0
-        patches.is_plain[line] = base == 1 and not is_touched
-        if not is_touched:
-            continue
-        patches.touched[touched] = line
-        touched += 1
         for origin_busbar in range(1, topology.busbars[branches.ends[0].bus[line]] + 1):
             for end_busbar in range(1, topology.busbars[branches.ends[1].bus[line]] + 1):
                 is_here = (at_origin == origin_busbar) & (at_end == end_busbar)
-                was_here = base == 1 and origin_busbar == end_busbar == 1
+                was_here = load(closed, line) != 0 and origin_busbar == end_busbar == 1
                 if not (was_here or bits(is_here)):
                     continue
                 origin = node_at(branches.ends[0].bus[line], origin_busbar, n)
@@ -113,10 +115,34 @@ def patch(branches: Branches, closed: ndarray, topology: Topology, patches: Patc
                     if was_here:
                         value -= branches.coefficients[COEFFICIENTS * line + 4 * model + k]
                     used = append_patch(patches, used, origin if k < 2 else end, end if k % 2 else origin, value)
-    if is_first_thread():
-        patches.touched[touched] = -1
     barrier()
     return used
+
+
+@inline
+def _list_touched(branches: Branches, closed: ndarray, topology: Topology, patches: Patches) -> int:
+    """All threads mark the lines that need patches, and the first lists them. It gets their number, and the rest 0."""
+    for word in thread_range(len(patches.marks)):
+        marks = 0
+        for line in range(LINES_A_WORD * word, min(LINES_A_WORD * (word + 1), len(closed))):
+            at_origin = load(topology.busbar, load(branches.ends[0].at, line))
+            at_end = load(topology.busbar, load(branches.ends[1].at, line))
+            base = 1 if load(closed, line) else -1
+            is_touched = load(patches.slot, line) >= 0 or bits((at_origin != base) | (at_end != base)) != 0
+            patches.is_plain[line] = base == 1 and not is_touched
+            if is_touched:
+                marks |= 1 << (line - LINES_A_WORD * word)
+        patches.marks[word] = marks
+    barrier()
+    count = 0
+    if is_first_thread():
+        for word in range(len(patches.marks)):
+            marks = patches.marks[word]
+            while marks:
+                patches.touched[count] = LINES_A_WORD * word + trailing_zeros(marks)
+                count, marks = count + 1, marks & (marks - 1)
+        patches.touched[count] = -1
+    return count
 
 
 @inline

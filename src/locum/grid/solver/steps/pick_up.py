@@ -9,14 +9,16 @@ from numpy import ndarray
 
 from locum._support.compiled import inline, step
 from locum.grid.solver.simd.arithmetic import Value, absolute, add, clip, conj, larger, smaller
-from locum.grid.solver.simd.lanes import WIDTH, bits, like, load, pair, store, where
+from locum.grid.solver.simd.lanes import bits, like, load, pair, store, where
 from locum.grid.solver.simd.threads import (
     barrier,
     is_first_thread,
-    is_owner,
+    lane_count,
     sum_over_threads,
     thread_lanes,
+    thread_places,
     thread_range,
+    unit_at,
 )
 from locum.grid.solver.sparse.elimination import substitute
 from locum.grid.solver.sparse.pattern import Pattern
@@ -121,13 +123,14 @@ def distribute(sharing: Sharing, pattern: Pattern, nodes: Nodes, power: Value) -
     level = _level_for(pick_up, absolute(possible), is_up, unserved != 0.0)
 
     curtailed = smaller(unserved, zero) / last_resort.real
-    for k in range(len(capacities.bus)):
-        bus = load(capacities.bus, k)
-        if is_owner(bus):
-            given = smaller(level * load(pick_up.weight, k), _room(pick_up, k, is_up))
-            picked = where(is_up, given, -given) + curtailed * load(pick_up.floor, k)
-            add_at(nodes.target, topology, bus, load(capacities.at, k), picked - load(pick_up.picked, k))
-            store(pick_up.picked, k, picked)
+    for place in thread_places(capacities.by_bus, capacities.bus):
+        k = unit_at(capacities.by_bus, place)
+        given = smaller(level * load(pick_up.weight, k), _room(pick_up, k, is_up))
+        picked = where(is_up, given, -given) + curtailed * load(pick_up.floor, k)
+        add_at(
+            nodes.target, topology, load(capacities.bus, k), load(capacities.at, k), picked - load(pick_up.picked, k)
+        )
+        store(pick_up.picked, k, picked)
     barrier()
     shed = (larger(unserved, zero) - larger(before, zero)) / last_resort.imag
     for position in thread_range(pattern.size[0] if bits(shed != 0.0) else 0):
@@ -150,7 +153,7 @@ def _is_new_slack(slack_node: ndarray, lane: int) -> bool:
 def _at_slack(slack_node: ndarray, values: ndarray) -> Value:
     """The real part of each lane's value at its slack."""
     found = like(values, 0.0)
-    for lane in range(WIDTH):
+    for lane in range(lane_count()):
         if _is_new_slack(slack_node, lane):
             found = where(load(slack_node, 0) == slack_node[0, lane], load(values, slack_node[0, lane]).real, found)
     return found
@@ -169,7 +172,7 @@ def _slack_change(problem: Problem, steps: ndarray) -> Value:
     """To first order, how the slack's active power changes with a step of the voltages."""
     matrix, patches, pattern, nodes = problem.matrix, problem.patches, problem.pattern, problem.nodes
     slack_node, change = problem.sharing.pick_up.slack_node, like(nodes.power, 0.0)
-    for lane in range(WIDTH):
+    for lane in range(lane_count()):
         if not _is_new_slack(slack_node, lane):
             continue
         node, current = slack_node[0, lane], like(nodes.power, 0j)
@@ -203,11 +206,11 @@ def _direction(sharing: Sharing, pattern: Pattern, scratch: ndarray) -> None:
         node = load(pattern.order, position)
         store(scratch, node, load(pick_up.demand, node) * per_demand)
     barrier()
-    for k in range(len(capacities.bus)):
+    for place in thread_places(capacities.by_bus, capacities.bus):
+        k = unit_at(capacities.by_bus, place)
         bus, weight = load(capacities.bus, k), load(pick_up.weight, k)
-        if is_owner(bus):
-            growth = where(level * weight < _room(pick_up, k, is_up), weight * per_weight, 0.0)
-            add_at(scratch, topology, bus, load(capacities.at, k), growth + per_floor * load(pick_up.floor, k))
+        growth = where(level * weight < _room(pick_up, k, is_up), weight * per_weight, 0.0)
+        add_at(scratch, topology, bus, load(capacities.at, k), growth + per_floor * load(pick_up.floor, k))
     barrier()
 
 

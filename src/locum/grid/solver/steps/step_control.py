@@ -4,9 +4,9 @@ from locum._support.compiled import inline, step
 from locum.grid.solver.circuit import Branches
 from locum.grid.solver.coefficients import AC, COEFFICIENTS, TAPS
 from locum.grid.solver.simd.arithmetic import Value, absolute, clip, conj, larger, rounded, squared
-from locum.grid.solver.simd.lanes import WIDTH, bits, like, load, pair, sqrt, store, where
+from locum.grid.solver.simd.lanes import bits, like, load, pair, sqrt, store, where
 from locum.grid.solver.simd.tables import Table, read_rows
-from locum.grid.solver.simd.threads import barrier, is_first_thread, max_over_threads, thread_range
+from locum.grid.solver.simd.threads import barrier, is_first_thread, lane_count, max_over_threads, thread_range
 from locum.grid.solver.stepped import PHASE_CURRENT, PHASE_POWER, SHUNT_VOLTAGE, Stepped
 from locum.grid.solver.steps.block import Nodes, Patches, Start, Steps, Topology, node_at
 from locum.grid.solver.steps.injections import value_at
@@ -41,7 +41,7 @@ def change_taps(stepped: Stepped, steps: Steps, patches: Patches) -> None:
         if patches.slot[line] != COEFFICIENTS * k and not bits(own != load(stepped.base_step, k)):
             continue
         patches.slot[line] = COEFFICIENTS * k
-        for lane in range(WIDTH):
+        for lane in range(lane_count()):
             number = steps.step[k, lane]
             if lane > 0 and number == steps.step[k, lane - 1]:
                 continue
@@ -62,7 +62,7 @@ def patch_shunts(stepped: Stepped, steps: Steps, topology: Topology, patches: Pa
         if not bits((own != base_step) | (busbar != base_busbar)):
             continue
         first, admittance = shunt * stepped.most_shunt_steps, like(own, 0j)
-        for lane in range(WIDTH):
+        for lane in range(lane_count()):
             number = steps.step[taps + shunt, lane]
             admittance = where(own == number, load(stepped.admittance, first + int(number)), admittance)
         bus = load(stepped.shunt_bus, shunt)
