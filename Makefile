@@ -1,7 +1,9 @@
 PYTHON ?= python3
 BENCHMARK ?= grid14-remedial
 BIN := .venv/bin
-INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
+INSTALL := $(BIN)/python -m pip install --quiet --no-compile --constraint constraints.txt
+# pip would write the bytecode on one core, and for the libraries' own tests too. A few of their files do not compile.
+COMPILE := $(BIN)/python -m compileall -qq -j 0 -x '/tests/' src .venv/lib || true
 AS_ROOT := $(if $(filter 0,$(shell id -u)),,sudo)
 apt = { $(AS_ROOT) apt-get update -qq && $(AS_ROOT) apt-get install -y -qq $(1); }
 # Installs the package $(2), if the program $(1) is missing and this is Debian or a relative.
@@ -47,6 +49,7 @@ $(BIN)/python:
 
 .venv/.for-use: pyproject.toml constraints.txt | $(BIN)/python
 	$(INSTALL) torch==2.13.0 --editable ".[torch,lightsim]"
+	$(COMPILE)
 	touch $@
 
 # Gmsh's wheel needs these libraries, even with no screen.
@@ -62,6 +65,7 @@ $(BIN)/python:
 
 .venv/.for-development: .venv/.for-use
 	$(INSTALL) --editable ".[dev]"
+	$(COMPILE)
 	touch $@
 
 # Every lower bound in pyproject.toml, as an exact version.
