@@ -4,6 +4,7 @@ import sys
 import pytest
 
 import locum
+from locum.cli import app
 
 
 def test_run_fills_its_folder_and_reuses_it(command, tmp_path):
@@ -65,6 +66,14 @@ def test_bad_input_gets_a_message_and_nothing_is_written(command, remedial, tmp_
 
     assert status == 1 and message in printed
     assert list(tmp_path.iterdir()) == [mine] and mine.read_text() == "mine"
+
+
+def test_help_lists_every_command_once_under_its_job(command):
+    status, printed = command("--help")
+    names = [line.split()[0] for line in printed.partition("surrogates:")[2].splitlines() if line.startswith("  ")]
+
+    assert status == 0 and sorted(names) == sorted(own.name for own in app.registered_commands)
+    assert printed.index("Study a power grid:") < printed.index("  relieve") < printed.index("Host a competition:")
 
 
 def test_help_loads_nothing_heavy():

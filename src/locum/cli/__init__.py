@@ -13,9 +13,12 @@ from typing import Annotated, Any
 import typer
 
 import locum
+from locum.cli.jobs import ByJob
 from locum.errors import LocumError, LocumWarning
 
-app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
+app = typer.Typer(
+    cls=ByJob, no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None
+)
 
 
 def _show_version(asked: bool) -> None:
