@@ -86,6 +86,15 @@ def test_an_unlike_mesh_with_usual_parameters_is_not_trusted(model, change):
     assert np.isinf(answer.error_bound["shift"][1:]).all()
 
 
+def test_a_mesh_with_one_cell_cut_from_its_wall_is_not_trusted(model):
+    usual = plate(9, 5, 1.5)
+    nodes = np.delete(usual.cell_nodes.reshape(-1, 4), 3, axis=0).ravel()
+    notched = locum.Geometry(usual.points, usual.cell_types[1:], usual.cell_sizes[1:], nodes)
+    answer = locum.predict(model, {"width": np.full(2, 1.5), "load": np.full(2, 2.0)} | mesh_inputs([usual, notched]))
+
+    assert answer.reason.tolist() == ["", "the mesh's boundary is unlike those of training"]
+
+
 def test_a_grid_at_another_resolution_is_not_trusted(tmp_path):
     def grids(count, side):
         x = np.random.default_rng(count).uniform(1, 2, (count, side, side))

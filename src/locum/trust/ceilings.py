@@ -3,7 +3,7 @@
 import numpy as np
 from numpy import ndarray
 
-from locum.trust import outlines
+from locum.trust import outlines, shapes
 from locum.trust.conformal import margin_of_few
 from locum.trust.familiarity import Familiarity, beyond_range
 from locum.trust.gaps import CELLS, REASONS
@@ -17,7 +17,7 @@ MOST_BEYOND = 0.1  # of a range
 
 def ceilings(familiarity: Familiarity, held_out: Signals, every: Signals) -> ndarray:
     """From many rows: `held_out` are new to the model, and `every` has its training rows too."""
-    least = outlines.least_ceilings(familiarity.arrays)
+    least = outlines.least_ceilings(familiarity.arrays) | {shapes.UNLIKE: outlines.USUAL_DEPARTURE}
     levels = np.maximum(HEADROOM * every.levels.max(axis=1) + 1e-6, [least.get(name, 0) for name in every.names])
     return np.concatenate([levels, held_out.counts.max(axis=1)])
 

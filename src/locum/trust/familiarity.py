@@ -13,6 +13,7 @@ from numpy import ndarray
 from locum.contracts import Fields
 from locum.fields import batch_slices, count_rows, row_shapes, row_slices, take, width
 from locum.ragged import Ragged
+from locum.trust import shapes
 from locum.trust.gaps import find_gaps, gap_depths
 from locum.trust.outlines import departures, fit_outlines
 from locum.trust.rowwise import entries
@@ -48,7 +49,8 @@ class Familiarity:
         summary = cls._of_even_rows(even) if even else cls({}, [], [])
         if len(even) < len(inputs):
             sample = take(inputs, slice(None, None, count_rows(inputs) // OUTLINED_ROWS + 1))
-            summary.arrays |= fit_outlines(sample, summary._scaled(sample)[0])
+            parameters = summary._scaled(sample)[0]
+            summary.arrays |= fit_outlines(sample, parameters) | shapes.fit_shapes(sample, parameters)
         return summary
 
     @classmethod
@@ -120,7 +122,7 @@ class Familiarity:
         counts: dict[str, ndarray] = {}
         scaled, beyond = self._scaled(inputs)
         distances = {beyond_range(name): values for name, values in beyond.items()}
-        distances |= departures(arrays, inputs, scaled)
+        distances |= departures(arrays, inputs, scaled) | shapes.departures(arrays, inputs, scaled)
         if self.numbers:
             counts = gap_depths(arrays, scaled)
             scaled -= arrays["centre"]

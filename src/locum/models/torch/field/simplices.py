@@ -8,18 +8,8 @@ from numpy import ndarray
 from scipy import sparse
 from scipy.spatial import Delaunay, KDTree, QhullError
 
+from locum._support.cell_kinds import FACES, LINES, PIXEL, POLYGON, POLYHEDRON, QUADRILATERALS, TRIANGLES
 from locum.geometry import Geometry
-
-# The kinds of cell by VTK's numbers. A cell of higher order lists its corners first, and only they are used.
-LINES, TRIANGLES, QUADRILATERALS = (3, 21, 35, 68), (5, 22, 34, 69), (9, 23, 28, 30, 70)
-POLYGON, PIXEL, POLYHEDRON = 7, 8, 42
-FACES = {
-    (10, 24, 71): ((0, 1, 2), (0, 1, 3), (1, 2, 3), (0, 2, 3)),
-    (11,): ((0, 1, 3, 2), (4, 5, 7, 6), (0, 1, 5, 4), (2, 3, 7, 6), (0, 2, 6, 4), (1, 3, 7, 5)),
-    (12, 25, 29, 33, 72): ((0, 1, 2, 3), (4, 5, 6, 7), (0, 1, 5, 4), (1, 2, 6, 5), (2, 3, 7, 6), (3, 0, 4, 7)),
-    (13, 26, 31, 32, 73): ((0, 1, 2), (3, 4, 5), (0, 1, 4, 3), (1, 2, 5, 4), (2, 0, 3, 5)),
-    (14, 27, 74): ((0, 1, 2, 3), (0, 1, 4), (1, 2, 4), (2, 3, 4), (3, 0, 4)),
-}
 
 
 class Simplices:
