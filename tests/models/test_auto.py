@@ -1,5 +1,6 @@
 """`auto`, with stand-ins for its candidates whose errors are known."""
 
+import time
 from pathlib import Path
 
 import numpy as np
@@ -9,9 +10,12 @@ from numpy.testing import assert_allclose
 
 import locum
 from locum._support.reuse.code import code_of
+from locum.contracts import Examples, Task
 from locum.errors import missing_extra
 from locum.models.auto import model as auto
-from locum.models.auto.choosing import chosen, optimism
+from locum.models.auto import trying
+from locum.models.auto.choosing import Trial, chosen, handicaps, optimism
+from locum.models.auto.trying import Contest
 from locum.models.identity import model_code
 
 
@@ -73,6 +77,19 @@ def test_a_candidate_that_cannot_catch_up_gets_no_more_time(data, offer):
     assert "far behind" in notes[3]
 
 
+def test_it_says_when_it_passed_over_a_slow_model(data, offer, monkeypatch):
+    def timed(model, *others):
+        is_slow = model.of_shift.error < 1e-4
+        errors = np.full((2, 12), 8e-5 if is_slow else 1e-4)
+        return Trial(errors, np.ones(2), 0.14 if is_slow else 0.01)
+
+    offer(pod=lambda seconds: (1e-4, 1e-4), field=lambda seconds: (8e-5, 8e-5))
+    monkeypatch.setattr(trying, "trial_on", timed)
+    notes = locum.train("auto", data, calibrate=False).training["notes"]
+
+    assert notes[0] == "auto chose pod, since field gained little for being much slower."
+
+
 def test_without_a_candidate_it_says_what_each_lacks(data, offer):
     offer()
     with pytest.raises(locum.LocumError, match=r"auto has no model for this dataset\. pod was skipped.*pip install"):
@@ -100,3 +117,35 @@ def test_optimism_undoes_what_choosing_gains_among_equals():
     assert seen.mean() < 0.8 * expected
     assert np.mean(seen * [optimism(one) for one in errors]) == pytest.approx(expected, rel=0.05)
     assert optimism(errors[0] * [[[0.01]], [[1]], [[1]], [[1]]]) == pytest.approx(1)
+
+
+@pytest.mark.parametrize(
+    ("errors", "seconds", "winner"),
+    [((0.05, 0.04), 0.14, 0), ((0.05, 0.04), 0.02, 1), ((0.08, 0.04), 0.14, 1), ((0.11, 0.09), 0.14, 1)],
+    ids=["slight gain", "about as quick", "clear gain", "better grade"],
+)
+def test_a_much_slower_model_must_earn_its_place(errors, seconds, winner):
+    trials = [Trial(np.array([[e]]), np.ones(1), s) for e, s in zip(errors, (0.01, seconds), strict=True)]
+    factors = handicaps(trials, {"y": np.array([-1.0, 1.0])})
+
+    assert chosen(factors * np.array(errors)[:, None]).tolist() == [winner]
+
+
+def test_the_time_goes_to_the_network_that_will_gain_from_it_and_waiting_costs_none():
+    fits = []
+
+    class Network:
+        def __init__(self, name, seconds):
+            self.error = {"fno": 0.26, "fc": 0.19}[name]
+            fits.append((name, seconds))
+
+        def fit(self, inputs, targets, *, val):
+            time.sleep(0.1)  # as on a busy machine
+
+        def predict(self, inputs):
+            return {"y": inputs["x"] + self.error}
+
+    rows = Examples({"x": np.ones(4)}, {"y": np.ones(4)})
+    Contest(Network, Task({"x": ()}, {"y": ()}), rows, rows, 0.2).run(["fno", "fc"])
+
+    assert [name for name, _ in fits] == ["fno", "fc", "fno"] and fits[-1][1] > 0.1

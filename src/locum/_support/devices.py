@@ -1,5 +1,7 @@
 """Where to compute: "cpu", or another of torch's devices, such as "cuda" or "cuda:1"."""
 
+import time
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -34,3 +36,11 @@ class NeedsDevice:
 
     def __reduce__(self) -> tuple[Any, ...]:
         return check_device, (self.name,)
+
+
+def working_clock(device: str) -> Callable[[], float]:
+    """The clock of a training budget. It stands still while other programs have the core, so they cost no accuracy.
+
+    It counts the calling thread alone, which takes part in all work on a CPU. So more cores do more in the same time.
+    """
+    return time.thread_time if device == "cpu" else time.perf_counter

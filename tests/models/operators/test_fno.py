@@ -1,4 +1,5 @@
 import sys
+import time
 from dataclasses import replace
 
 import numpy as np
@@ -10,7 +11,7 @@ from scipy.stats import spearmanr
 from locum.contracts import Examples, Task
 from locum.errors import LocumError
 from locum.fields import row_shapes
-from locum.models.torch import operators, training
+from locum.models.torch import training
 from locum.models.torch.fno.axes import Spacing, resampled, spacing_of
 from locum.models.torch.fno.layout import Layout
 from locum.models.torch.fno.model import FourierOperator
@@ -125,7 +126,7 @@ def test_interrupted_training_ends_as_unbroken_training(tmp_path, monkeypatch):
 
 def test_a_budget_is_spent_and_kept(monkeypatch):
     ticks = iter(range(1000))
-    monkeypatch.setattr(operators.time, "perf_counter", lambda: next(ticks))
+    monkeypatch.setattr(time, "perf_counter", lambda: next(ticks))
     fitted(waves(16, 8), seconds=40, epochs=1)
 
     assert 36 <= next(ticks) <= 46

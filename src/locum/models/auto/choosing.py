@@ -1,11 +1,13 @@
 """Choose among fitted models by their errors on `val`."""
 
-from typing import Any
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy import ndarray
 
-from locum.contracts import Examples, Shapes
+from locum.contracts import Examples, Fields, Shapes
+from locum.data.grading import default_grading
 from locum.fields import batch_slices, copy_fields, count_rows, take
 from locum.models.answers import checked
 from locum.trust.rowwise import difference, root_mean_squares
@@ -13,18 +15,46 @@ from locum.trust.rowwise import difference, root_mean_squares
 MOST_ROWS, MOST_NUMBERS = 2000, 2**25  # of `val` that are compared
 UNANSWERED = 10.0  # the error of a row that has no finite answer
 CLEARLY_BETTER = 0.9  # a second model slows every answer, so it takes over an output only with this share of the error
+MUCH_SLOWER, NOTICED_SECONDS = 3.0, 0.003  # times the quickest model's time a row, which counts as at least this
+HANDICAP = 1.5  # the errors of a much slower model count as so many times larger
 
 
-def errors_on(model: Any, outputs: Shapes, val: Examples) -> ndarray:
-    """(outputs, rows): each row's RMSE, as a share of the size of that output over all rows."""
-    errors, sizes = [], []
+class Trial(NamedTuple):
+    errors: ndarray  # (outputs, rows): each row's RMSE, as a share of `sizes`
+    sizes: ndarray  # (outputs,): of each output over all rows
+    seconds: float  # that it takes to answer a row
+
+
+def trial_on(model: Any, outputs: Shapes, val: Examples, clock: Callable[[], float]) -> Trial:
+    errors, sizes, seconds = [], [], 0.0
+    model.predict(copy_fields(take(val.inputs, slice(1))))  # a first answer may have to load or compile code
     for rows in batch_slices({**val.inputs, **val.targets}):
         inputs, truth = (copy_fields(take(fields, rows)) for fields in val)
+        start = clock()
         predicted = checked(model.predict(inputs), outputs, count_rows(truth))
+        seconds += clock() - start
         errors.append([root_mean_squares(difference(predicted[name], truth[name], float)) for name in outputs])
         sizes.append([root_mean_squares(truth[name]) for name in outputs])
-    size = np.hstack(sizes).mean(axis=1, keepdims=True)
-    return np.nan_to_num(np.hstack(errors) / np.where(size > 0, size, 1), nan=UNANSWERED).clip(1e-12, UNANSWERED)
+    size = np.hstack(sizes).mean(axis=1)
+    size[~(size > 0)] = 1
+    shares = np.nan_to_num(np.hstack(errors) / size[:, None], nan=UNANSWERED).clip(1e-12, UNANSWERED)
+    return Trial(shares, size, seconds / shares.shape[1])
+
+
+def handicaps(trials: list[Trial], targets: Fields) -> ndarray:
+    """(models, outputs): a factor on the errors of much slower models, except where they earn a better grade.
+
+    Grades are by the default thresholds of the training `targets`, so that grading anew never changes a model.
+    """
+    errors, seconds = np.array([one.errors.mean(axis=1) for one in trials]), np.array([one.seconds for one in trials])
+    is_slow = seconds > MUCH_SLOWER * max(seconds.min(), NOTICED_SECONDS)
+    if not is_slow.any():
+        return np.ones(errors.shape)
+    rules = default_grading(targets)["accuracy"].values()
+    limits = np.array([[rule["great"], rule["acceptable"]] for rule in rules])
+    limits /= np.where([rule["metric"] == "rmse" for rule in rules], trials[0].sizes, 1)[:, None]
+    missed = (errors[..., None] > limits).sum(axis=2)
+    return np.where(is_slow[:, None] & (missed >= missed[~is_slow].min(axis=0)), HANDICAP, 1.0)
 
 
 def chosen(errors: ndarray) -> ndarray:
@@ -33,13 +63,15 @@ def chosen(errors: ndarray) -> ndarray:
     return np.where(errors.min(axis=0) < CLEARLY_BETTER * errors[overall], errors.argmin(axis=0), overall)
 
 
-def optimism(errors: ndarray) -> ndarray:
+def optimism(errors: ndarray, factors: ndarray | float = 1.0) -> ndarray:
     """For each output, by what factor choosing on these rows flatters the errors on them: at least 1.
 
-    `errors` is shaped (models, outputs, rows). Each row is answered by the models that the other rows would choose.
+    `errors` is shaped (models, outputs, rows). Each row is answered by the models that the other rows would choose,
+    with these `factors` on their errors.
     """
     total, outputs = errors.sum(axis=2), np.arange(errors.shape[1])
     if errors.shape[2] < 2:
         return np.ones(len(outputs))
-    fair = sum(errors[chosen((total - row).clip(1e-12)), outputs, k] for k, row in enumerate(errors.transpose(2, 0, 1)))
-    return np.maximum(fair / total[chosen(total), outputs], 1)
+    choices = (chosen(factors * (total - row).clip(1e-12)) for row in errors.transpose(2, 0, 1))
+    fair = sum(errors[choice, outputs, k] for k, choice in enumerate(choices))
+    return np.maximum(fair / total[chosen(factors * total), outputs], 1)

@@ -13,8 +13,8 @@ from locum._support import settings as typed
 from locum._support.pages.words import joined
 from locum.contracts import Examples, Fields, Task
 from locum.errors import LocumError
-from locum.models.auto.choosing import chosen, optimism
-from locum.models.auto.trying import Contest
+from locum.models.auto.choosing import chosen, handicaps, optimism
+from locum.models.auto.trying import Contest, some_rows
 from locum.models.catalogue import GENERIC, imported
 from locum.models.weights import Weights, save_weights
 
@@ -69,21 +69,28 @@ class Auto:
         ]
         if not fitted:
             raise LocumError(f"auto has no model for this dataset. {' '.join(fates)}")
-        numbers = np.zeros(len(self.task.outputs), int)
+        numbers = by_error = np.zeros(len(self.task.outputs), int)
         if len(fitted) > 1:
-            errors = np.array([one.errors for one in fitted])
-            numbers = chosen(errors.mean(axis=2))
-            self.optimism = dict(zip(self.task.outputs, optimism(errors).tolist(), strict=True))
+            errors = np.array([one.trial.errors for one in fitted])
+            sample = some_rows(Examples(inputs, targets)).targets
+            factors = handicaps([one.trial for one in fitted], {name: sample[name] for name in self.task.outputs})
+            numbers, by_error = chosen(factors * errors.mean(axis=2)), chosen(errors.mean(axis=2))
+            self.optimism = dict(zip(self.task.outputs, optimism(errors, factors).tolist(), strict=True))
         self.choice = {output: fitted[number].name for output, number in zip(self.task.outputs, numbers, strict=True)}
         kept = [one for one in fitted if one.name in self.choice.values()]
         self.models, self._seconds = {one.name: one.model for one in kept}, {one.name: one.seconds for one in kept}
-        self.notes = [self._conclusion(len(fitted)), *fates]
+        passed_over = [fitted[number].name for number in np.setdiff1d(by_error, numbers)]
+        self.notes = [self._conclusion(len(fitted), passed_over), *fates]
         self.notes += [note for model in self.models.values() for note in getattr(model, "notes", ())]
         logging.getLogger("locum").info(" ".join(self.notes))
 
-    def _conclusion(self, fitted: int) -> str:
+    def _conclusion(self, fitted: int, too_slow: list[str]) -> str:
         if fitted == 1:
             return f"auto chose {joined(list(self.models))}, the only model that it fitted."
+        if too_slow:
+            return (
+                f"auto chose {joined(list(self.models))}, since {joined(too_slow)} gained little for being much slower."
+            )
         if len(self.models) == 1:
             return f"auto chose {joined(list(self.models))}, which did best on val."
         parts = [f"{name} for {joined(self._outputs_of(name))}" for name in self.models]

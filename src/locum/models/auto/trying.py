@@ -1,29 +1,30 @@
 """Spend a time budget on the candidates: the cheap ones first, and the rest only where they may catch up."""
 
-import time
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy import ndarray
 
+from locum._support.devices import working_clock
 from locum._support.pages.words import duration, short_number
 from locum.contracts import Examples, Task
 from locum.errors import LocumError
 from locum.fields import count_rows, largest_row, take
-from locum.models.auto.choosing import MOST_NUMBERS, MOST_ROWS, errors_on
+from locum.models.auto.choosing import MOST_NUMBERS, MOST_ROWS, Trial, trial_on
 
 DIRECT = ("pod",)  # these finish by themselves, while a network gains from any time that it is given
 DIRECT_SHARE, PROBE_SHARE = 0.5, 0.08  # of the budget, while other candidates are waiting
 LEARNING_POWER = 0.6  # a network's error is taken to fall at best as this power of its training time
+USUAL_POWERS = {"fc": 0.15}  # of those that learn most of what they can within a probe, and so look best after one
 WORTH_REFITTING = 2  # times the time of its probe
+UNTRIED = Trial(np.empty((0, 0)), np.empty(0), 0.0)
 
 
 class Fitted(NamedTuple):
     name: str
     model: Any
     seconds: float  # that it was given
-    errors: ndarray  # (outputs, rows) on `val`, which may have no rows
+    trial: Trial  # on `val`, which may have no rows
 
 
 class Contest:
@@ -33,14 +34,15 @@ class Contest:
         self, build: Callable[[str, float], Any], task: Task, train: Examples, val: Examples | None, seconds: float
     ) -> None:
         self._build, self._outputs, self._train, self._val = build, task.outputs, train, val
-        self._budget, self._deadline = seconds, time.perf_counter() + seconds
-        self._compared = None if val is None else _some_rows(val)
+        self._clock = working_clock(task.device)
+        self._budget, self._deadline = seconds, self._clock() + seconds
+        self._compared = None if val is None else some_rows(val)
         self._fitted: dict[str, Fitted] = {}
         self.notes: dict[str, str] = {}
 
     @property
     def _left(self) -> float:
-        return self._deadline - time.perf_counter()
+        return self._deadline - self._clock()
 
     def run(self, names: Sequence[str]) -> list[Fitted]:
         probed = []
@@ -61,37 +63,42 @@ class Contest:
 
     def _go_on(self, probed: Sequence[str]) -> None:
         """Give the rest of the time to the best of the networks that could still lead on some output."""
-        means = {name: fitted.errors.mean(axis=1) for name, fitted in self._fitted.items()}
+        means = {name: fitted.trial.errors.mean(axis=1) for name, fitted in self._fitted.items()}
         direct = [errors for name, errors in means.items() if name not in probed]
         lead = np.min(direct, axis=0) if direct else np.inf
         longer = self._left / (PROBE_SHARE * self._budget)
         if longer < WORTH_REFITTING:
             return
         hopeful = [name for name in probed if (means[name] < lead * longer**LEARNING_POWER).any()]
-        best = min(hopeful, key=lambda name: np.log(means[name]).mean(), default=None)
+        expected = {name: means[name] / longer ** USUAL_POWERS.get(name, LEARNING_POWER) for name in hopeful}
+        best = min(hopeful, key=lambda name: np.log(expected[name]).mean(), default=None)
         for name in probed:
             if name != best:
-                self.notes[name] += ", and got no more time, being " + ("behind" if name in hopeful else "far behind")
+                self.notes[name] += ", and got no more time, being " + (
+                    "less promising" if name in hopeful else "far behind"
+                )
         if best:
             self._fit(best, self._left)
 
     def _fit(self, name: str, seconds: float) -> bool:
         """Whether it could be fitted. It replaces an earlier fit of its kind only if it is better."""
-        start, earlier = time.perf_counter(), self._fitted.get(name)
+        start, earlier = self._clock(), self._fitted.get(name)
         try:
             model = self._build(name, seconds)
+            model.clock = self._clock
             model.fit(*_as_it_takes(model, self._train), val=self._val and _as_it_takes(model, self._val))
-            errors = np.empty((0, 0)) if self._compared is None else errors_on(model, self._outputs, self._compared)
+            trial = UNTRIED if self._compared is None else trial_on(model, self._outputs, self._compared, self._clock)
         except LocumError as error:
             self.notes.setdefault(name, f"failed: {str(error).rstrip('.')}")
             return False
-        if earlier and np.log(earlier.errors.mean(axis=1) / errors.mean(axis=1)).mean() < 0:
+        if earlier and np.log(earlier.trial.errors.mean(axis=1) / trial.errors.mean(axis=1)).mean() < 0:
             self.notes[name] += ", and did no better with more time"
             return True
-        self._fitted[name] = Fitted(name, model, seconds, errors)
-        self.notes[name] = f"took {duration(time.perf_counter() - start)}"
-        if errors.size:
-            self.notes[name] += f" ({_worded(dict(zip(self._outputs, errors.mean(axis=1), strict=True)))})"
+        self._fitted[name] = Fitted(name, model, seconds, trial)
+        self.notes[name] = f"took {duration(self._clock() - start)}"
+        if trial.errors.size:
+            errors = dict(zip(self._outputs, trial.errors.mean(axis=1), strict=True))
+            self.notes[name] += f" ({_worded(errors)}; {duration(trial.seconds)} a row)"
         return True
 
 
@@ -100,10 +107,10 @@ def _worded(errors: Mapping[str, float], most: int = 6) -> str:
     return f"errors on val: {', '.join(shown)}{', ...' if len(errors) > most else ''}"
 
 
-def _some_rows(val: Examples) -> Examples:
-    rows = count_rows(val.inputs)
-    most = min(rows, MOST_ROWS, max(20, MOST_NUMBERS // largest_row({**val.inputs, **val.targets})))
-    return Examples(*(take(fields, np.arange(most) * rows // most) for fields in val))
+def some_rows(examples: Examples) -> Examples:
+    rows = count_rows(examples.inputs)
+    most = min(rows, MOST_ROWS, max(20, MOST_NUMBERS // largest_row({**examples.inputs, **examples.targets})))
+    return Examples(*(take(fields, np.arange(most) * rows // most) for fields in examples))
 
 
 def _as_it_takes(model: Any, examples: Examples) -> Examples:

@@ -31,7 +31,7 @@ class Method:
     families: tuple[Family, ...]
     is_plain: bool = False
     stray_share: float = 0.0
-    deadline: float = np.inf  # on `time.monotonic`; after it, kernels are hardly tuned
+    deadline: float = np.inf  # on `time.thread_time`; after it, kernels are hardly tuned
 
 
 class Form(NamedTuple):
@@ -61,7 +61,7 @@ def fit_regression(points: ndarray, can_be_logged: ndarray, values: ndarray, met
     form, strays = Form(np.zeros_like(can_be_logged), False), np.empty(0, int)
     if not method.is_plain and len(points) >= FEWEST_ROWS_TO_CHOOSE and points.shape[1]:
         form = _best_form(points[:TUNING_ROWS], can_be_logged, values, method)
-        if len(points) >= FEWEST_ROWS_TO_DOUBT and method.stray_share and time.monotonic() < method.deadline:
+        if len(points) >= FEWEST_ROWS_TO_DOUBT and method.stray_share and time.thread_time() < method.deadline:
             strays = _strays(points, values, form, method)
     return _fit(points, values, form, method, strays)
 
@@ -85,7 +85,7 @@ def _best_form(points: ndarray, can_be_logged: ndarray, values: ndarray, method:
     forms = [Form(logged, is_sized) for logged in loggings for is_sized in sizings]
     errors: list[float] = []
     for form in forms:
-        if errors and time.monotonic() > method.deadline:
+        if errors and time.thread_time() > method.deadline:
             break
         errors.append(trial_fit(points, values, method, form).misses(values).mean() if len(forms) > 1 else 0.0)
     return forms[np.argmin(errors)]
@@ -95,7 +95,9 @@ def _strays(points: ndarray, values: ndarray, form: Form, method: Method) -> nda
     """Rows that their neighbours contradict, such as unconverged runs, if the other rows fit better without them."""
     quick, strays = _quick(method), np.empty(0, int)
     fit = _fit(points, values, form, quick, strays)
-    while (room := int(np.ceil(method.stray_share * len(points))) - len(strays)) and time.monotonic() < method.deadline:
+    while (
+        room := int(np.ceil(method.stray_share * len(points))) - len(strays)
+    ) and time.thread_time() < method.deadline:
         surprises = fit.regression.surprises.copy()
         surprises[strays] = 0
         # A stray row makes its neighbours look wrong too, so only the worst go at a time.
@@ -149,7 +151,7 @@ def _groups(modes: int, method: Method) -> Iterator[slice]:
     """Weaker modes vary faster, so groups of doubling size each get a kernel. Once it is late, the rest share one."""
     start = 0
     while start < modes:
-        stop = modes if method.is_plain or time.monotonic() > method.deadline else min(modes, max(1, 2 * start))
+        stop = modes if method.is_plain or time.thread_time() > method.deadline else min(modes, max(1, 2 * start))
         yield slice(start, stop)
         start = stop
 
@@ -189,7 +191,7 @@ class _Fitter:
         ]
         if kernel.noise > 1e-8:
             moves += [(np.ones(count), 0.1), *moves]
-        if not moves or time.monotonic() > self._method.deadline:
+        if not moves or time.thread_time() > self._method.deadline:
             return kernel
 
         def error(trial: Kernel) -> float:
@@ -197,7 +199,7 @@ class _Fitter:
 
         least = error(kernel)
         for stretch, quieter in moves:
-            while time.monotonic() < self._method.deadline:
+            while time.thread_time() < self._method.deadline:
                 trial = kernel._replace(scales=kernel.scales * stretch, noise=kernel.noise * quieter)
                 if (found := error(trial)) > 0.995 * least:
                     break
@@ -211,7 +213,7 @@ class _Fitter:
             return likelihood.tuned(like.kernel.family, [like.kernel], deadline)
         found: list[Kernel] = []
         for family in self._families:
-            if found and time.monotonic() > deadline:
+            if found and time.thread_time() > deadline:
                 break
             last = self._last.get(family)
             starts = [last, last._replace(noise=max(100 * last.noise, 1e-4)), *found] if last else []

@@ -84,7 +84,7 @@ class Likelihood:
         guesses = [np.r_[np.log(k.scales), k.bends, k.growths, np.log(k.noise)].clip(*bounds.T) for k in starts]
 
         def stop_if_late(_: ndarray) -> None:
-            if time.monotonic() > deadline:
+            if time.thread_time() > deadline:
                 raise StopIteration
 
         found = minimize(

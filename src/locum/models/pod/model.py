@@ -76,7 +76,7 @@ class Pod:
 
     def fit(self, inputs: Fields, targets: Fields, *, val: Examples | None = None) -> None:
         """It leaves `val` alone, since it judges its choices by leaving training rows out."""
-        settings, start, budget = self.settings, time.monotonic(), self.settings.seconds or np.inf
+        settings, start, budget = self.settings, time.thread_time(), self.settings.seconds or np.inf
         inputs = {name: inputs[name] for name in self.task.inputs}
         targets = {name: targets[name] for name in self.task.outputs}
         rows = self._chosen_rows(inputs)
@@ -105,7 +105,7 @@ class Pod:
 
         def method(parts: int) -> Method:
             """With one of so many equal parts of the time that is left."""
-            until = time.monotonic() + (deadline - time.monotonic()) / parts
+            until = time.thread_time() + (deadline - time.thread_time()) / parts
             return Method(settings.modes, settings.cutoff, families, settings.plain, settings.strays, until)
 
         self._features, points = learn_features(parameters, snapshots.fields, _summary(snapshots), method(count + 2))
@@ -121,15 +121,17 @@ class Pod:
 
     def _report(self, available: int) -> None:
         log = logging.getLogger("locum")
+        self.notes: list[str] = []
         if len(self._rows) < available:
-            log.info("pod learns from %s of the %s training rows.", f"{len(self._rows):,}", f"{available:,}")
+            self.notes.append(f"pod learns from {len(self._rows):,} of the {available:,} training rows.")
+            log.info(self.notes[-1])
         if names := [name for name, rows in self.strays.items() if rows]:
-            log.warning(
-                "pod set aside the training rows %s (from 0) for %s, since their neighbours contradict them. "
-                "Check that those runs converged. To keep every row, set strays=0.",
-                listed(sorted({row for name in names for row in self.strays[name]}), 10),
-                listed(names),
+            strays = listed(sorted({row for name in names for row in self.strays[name]}), 10)
+            self.notes.append(
+                f"pod set aside the training rows {strays} (from 0) for {listed(names)}, since their neighbours "
+                "contradict them. Check that those runs converged. To keep every row, set strays=0."
             )
+            log.warning(self.notes[-1])
 
     def predict(self, inputs: Fields, factors: Fields | None = None) -> Fields:
         """A row whose mesh does not fit, or whose inputs are not finite, gets NaN. `factors` multiply each row."""

@@ -55,7 +55,7 @@ def read_snapshots(
                 reduction.add(vector)
             count += 1
             advance(1)
-            if count >= FEWEST_ROWS and time.monotonic() > deadline:
+            if count >= FEWEST_ROWS and time.thread_time() > deadline:
                 break
     back = np.argsort(order[:count])
     reduced = [Reduced(values[back], basis) for values, basis in (reduction.result() for reduction in reductions)]

@@ -1,7 +1,6 @@
 """Shuffled batches for the training loop, from stored rows or from rows that are made as it goes."""
 
 import math
-import time
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Protocol
@@ -128,7 +127,7 @@ class KeptRows:
             self._kept[row] = encoded
         return encoded
 
-    def prepare(self, rows: ndarray, deadline: float) -> int:
+    def prepare(self, rows: ndarray, deadline: float, clock: Callable[[], float]) -> int:
         """Encode rows until the clock passes `deadline`, and return how many may be used.
 
         If there is no deadline, those for which there is no room are left to be encoded when they are asked for.
@@ -137,6 +136,6 @@ class KeptRows:
             self[row]
             if self._room_bytes < 0 and math.isinf(deadline):
                 break
-            if self._room_bytes < 0 or (time.perf_counter() > deadline and done >= FEWEST_PREPARED):
+            if self._room_bytes < 0 or (clock() > deadline and done >= FEWEST_PREPARED):
                 return done
         return len(rows)

@@ -1,5 +1,6 @@
 """What every torch model shares: scaling, fitting, predicting in batches, saving and loading."""
 
+import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import pairwise
@@ -54,6 +55,7 @@ class TorchModel(ABC):
         self.settings: Any = validated(self.Settings, settings, f"the settings of {type(self).__name__}")
         self.statistics: Mapping[str, ndarray] = {}
         self.history: dict[str, list[float]] = {}
+        self.clock: Callable[[], float] = time.perf_counter  # that `seconds` is counted on
 
     @abstractmethod
     def build(self) -> nn.Module:
@@ -136,7 +138,7 @@ class Neural(TorchModel):
     def _train(self, train: Feed | FreshFeed, val: Examples | None) -> None:
         self._build_seeded()
         loop = Loop(self.network, self.loss, self.settings, f"Training {type(self).__name__}", self.task.checkpoint)
-        loop.validated_at_once, loop.seeds_steps = self._rows_at_once, self.draws_at_random
+        loop.validated_at_once, loop.seeds_steps, loop.clock = self._rows_at_once, self.draws_at_random, self.clock
         if type(self).loss is Neural.loss and is_plain_stack(self.network):
             loop.backprop = Backprop(self.network, self.settings.loss)
         with torch.random.fork_rng(devices=[]):

@@ -2,7 +2,6 @@
 
 import hashlib
 import math
-import time
 from abc import abstractmethod
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
@@ -153,11 +152,12 @@ class Operator(TorchModel):
         # The loss falls most at the end of the schedule, so by default training is not stopped early.
         changes: dict[str, Any] = {"epochs": passes / train.passes, "patience": settings.patience or math.inf}
         if settings.seconds:
-            left = settings.seconds - (time.perf_counter() - started)
+            left = settings.seconds - (self.clock() - started)
             changes["seconds"] = share * settings.seconds if is_trial else min(share * settings.seconds, left)
             changes["seconds"] = max(changes["seconds"], share * settings.seconds / 4)
         loop = Loop(self.network, self.loss, settings.model_copy(update=changes), f"Training {type(self).__name__}")
         loop.checkpoint, loop.optimiser = None if is_trial else self.task.checkpoint, optimiser
+        loop.clock = self.clock
         self.history = loop.fit(train, val, self.task.seed)
         self.earlier_seconds = loop.earlier_seconds
 

@@ -45,6 +45,7 @@ class Loop:
     validated_at_once: int = 1024
     seeds_steps: bool = False  # each on its own, so that a resumed run draws as an unbroken one
     optimiser: torch.optim.Optimizer | None = None  # in Adam's place
+    clock: Callable[[], float] = time.perf_counter  # that `seconds` is counted on
 
     def fit(self, train: Batches, val: Batches | None, seed: int) -> dict[str, list[float]]:
         """Leave the network at its best epoch, and return the losses of each. Resumes from the checkpoint, if any."""
@@ -59,7 +60,7 @@ class Loop:
             self._position, self._best = Position(self._rng.bit_generator.state), {}
         at = self._position
         self._rng.bit_generator.state = at.shuffler
-        self.earlier_seconds, self._start = at.seconds, time.perf_counter() - at.seconds
+        self.earlier_seconds, self._start = at.seconds, self.clock() - at.seconds
         self._plan_checkpoint(0.0)
         with progress(self.title, 100, int(100 * at.done)) as advance:
             while at.done < 1 and not self._should_stop_early():
@@ -95,14 +96,14 @@ class Loop:
             at.epoch_batches += 1
             at.epoch_rows += len(batch[0])
             at.rows_seen += len(batch[0])
-            at.seconds = time.perf_counter() - self._start
+            at.seconds = self.clock() - self._start
             at.done = at.seconds / settings.seconds if settings.seconds else at.rows_seen / settings.epochs / train.rows
             if at.done >= 1:
                 break
             if self.checkpoint and at.seconds >= self._next_checkpoint and math.isfinite(total.item()):
                 at.epoch_loss = total.item()
                 save_checkpoint(self.checkpoint, at, self.network, self._optimiser, self._best)
-                self._plan_checkpoint(time.perf_counter() - self._start - at.seconds)
+                self._plan_checkpoint(self.clock() - self._start - at.seconds)
         at.epoch_loss = total.item()
 
     def _plan_checkpoint(self, writing_seconds: float) -> None:
@@ -125,7 +126,7 @@ class Loop:
             losses["val"] = self._mean_loss(val)
         if not all(map(math.isfinite, losses.values())):
             raise Diverged(f"{self.title}: the loss is not finite ({losses}). Lower learning_rate, or check the rows.")
-        for name, value in (losses | {"seconds": time.perf_counter() - self._start}).items():
+        for name, value in (losses | {"seconds": self.clock() - self._start}).items():
             at.history[name].append(value)
         judged = losses.get("val", losses["train"])
         if at.best_loss is None or judged < at.best_loss:

@@ -26,7 +26,7 @@ class Wishes(NamedTuple):
 
     coordinates: str | None
     refinements: int | None
-    deadline: float  # on `time.monotonic`; after it, no further style of morph is tried
+    deadline: float  # on `time.thread_time`; after it, no further style of morph is tried
 
 
 @contextmanager
@@ -69,7 +69,7 @@ def choose_common_mesh(
 
     @cache
     def disorder(style: Style) -> float:
-        if time.monotonic() > deadline:
+        if time.thread_time() > deadline:
             return np.inf
         return _disorder(ByBoundary(mesh, style, 0), task, sample, targets)
 

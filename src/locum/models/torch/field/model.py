@@ -2,7 +2,6 @@
 
 import logging
 import math
-import time
 from collections.abc import Callable, Iterator
 from typing import Annotated, Any
 
@@ -79,7 +78,7 @@ class NeuralField(Operator):
         return values.reshape(len(values), math.prod(values.shape[1:]))
 
     def fit(self, inputs: Fields, targets: Fields, *, val: Examples | None = None) -> None:
-        started, rng = time.perf_counter(), np.random.default_rng(self.task.seed)
+        started, rng = self.clock(), np.random.default_rng(self.task.seed)
         order = _shuffled_in_runs(count_rows(inputs), rng)
         self._measure(inputs, targets, rng)
         allowed = PREPARING_SHARE * (self.settings.seconds or math.inf)
@@ -171,7 +170,7 @@ class NeuralField(Operator):
                 cases.append(parts)
             return tuple(map(np.stack, zip(*cases, strict=True)))
 
-        prepared = rows[: kept.prepare(rows, deadline)]
+        prepared = rows[: kept.prepare(rows, deadline, self.clock)]
         examples = batch_of(prepared[:MEASURED_CASES], np.random.default_rng(self.task.seed))
         return GroupedFeed([prepared], batch_of, self.device, CASES_AT_ONCE if is_fixed else len(prepared)), examples
 

@@ -1,7 +1,6 @@
 """The model `fno`: from rows to the network's tensors and back, at any resolution."""
 
 import math
-import time
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from importlib.util import find_spec
@@ -96,7 +95,7 @@ class FourierOperator(Operator):
         return self.layout.matrix(name, values) if name in self.layout.first_axis else values.reshape(1, -1)
 
     def fit(self, inputs: Fields, targets: Fields, *, val: Examples | None = None) -> None:
-        started = time.perf_counter()
+        started = self.clock()
         self._measure({**inputs, **targets})
         self._build_seeded()
         train = self._feed({**inputs, **targets})
