@@ -1,3 +1,4 @@
+import dataclasses
 import shutil
 
 import numpy as np
@@ -8,8 +9,9 @@ from plates import plate, write_cases
 
 import locum
 from locum import Geometry, LocumError, LocumWarning
-from locum.data.suspects import outliers
+from locum.data.suspects import in_another_unit, outliers
 from locum.mesh_files import MeshFields, read_mesh, write_vtu
+from locum.ragged import Ragged
 
 pytestmark = pytest.mark.filterwarnings("error::locum.LocumWarning")
 
@@ -201,3 +203,22 @@ def test_run_takes_a_stored_dataset_and_leaves_it_alone(table, tmp_path):
 def test_a_wrong_option_is_named(table, options, message):
     with pytest.raises(LocumError, match=message):
         locum.import_cases(table[:6], **{"outputs": "power", "out": "data"} | options)
+
+
+def test_a_mesh_in_another_unit_is_left_out_and_a_counter_is_no_input(table):
+    mesh = read_mesh(table["mesh"][5])
+    geometry = dataclasses.replace(mesh.geometry, points=1000 * mesh.geometry.points)
+    write_vtu(table["mesh"][5], MeshFields(geometry, mesh.point_data))
+    table["Design point"] = range(len(table))
+    with pytest.warns(LocumWarning, match=r"runs/case5.vtu \(its mesh is [\d.]+ times the usual size"):
+        data = locum.import_cases(table, "T,power", "data")
+
+    assert data.benchmark.inputs[:3] == ["width", "heat", "points"] and len(column(data, "heat")) == 23
+
+
+def test_meshes_may_differ_greatly_in_size_where_a_parameter_says_so():
+    widths = np.array([1, 1.5, 2, 12, 15, 100])
+    points = Ragged.of(width * plate(2, 2).points for width in widths)
+
+    assert not in_another_unit(points, {"width": widths})
+    assert list(in_another_unit(points, {"load": np.array([3.0, 1, 4, 2, 5, 6])})) == [3, 4, 5]

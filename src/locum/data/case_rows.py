@@ -16,7 +16,7 @@ from locum.data.copying import copy_dataset
 from locum.data.dataset import Dataset
 from locum.data.own_arrays import TIME, TRAJECTORY, checked_digest, described, own_benchmark, speed_note
 from locum.data.splitting import LEFT_OUT, beyond, numbered, repeats
-from locum.data.suspects import find_suspects, likely_results
+from locum.data.suspects import find_suspects, in_another_unit, likely_results
 from locum.errors import LocumError, listed
 from locum.geometry import MESH_INPUTS, POINTS
 
@@ -144,6 +144,10 @@ class CaseRows:
         stated = np.flatnonzero(self._table.unconverged[self._origins])
         compared = ends[~np.isin(self._runs[ends], self._runs[stated])]
         reasons = find_suspects(self._spool, self._inputs, self._table.output_names, compared)
+        if self._table.files:  # one such mesh in training would also make any new mesh look usual
+            parameters = {name: values[ends] for name, values in self._parameters.items()}
+            scaled = in_another_unit(self._spool.fields[POINTS][ends], parameters)
+            reasons |= {int(ends[row]): reason for row, reason in scaled.items()}
         reasons |= dict.fromkeys(stated.tolist(), "the table says so")
         if not reasons:
             return []

@@ -27,7 +27,8 @@ MOST_CATEGORIES = 20
 
 # Headings, in lower case and with _ between words.
 _RUN = re.compile(r"(run|trajectory|traj|simulation|sim|case)(_?(id|name|no|number))?")
-_LABEL = re.compile(rf"{_RUN.pattern}|(sample|design|row)(_?id)?|id|index|name|label|column_1|unnamed.*|#")
+_ITEM = r"(sample|design|design_?point|dp|row|trial|experiment|job|variant)(_?(id|no|nr|number))?"
+_LABEL = re.compile(rf"{_RUN.pattern}|{_ITEM}|id|index|no|nr|name|label|column_1|unnamed.*|#")
 _REMARK = re.compile(r"comments?|notes?|remarks?|description|date|timestamp")
 _SECONDS = re.compile(r"((solver|solve|wall|cpu|run)_?)(time|seconds)(_s)?|seconds|elapsed(_time)?")
 _WITH_UNIT = re.compile(r"[-+$€£]?[\d.,]*\d(e[-+]?\d+)?\s?([^\d\s:./_-]\S*)?")  # such as 1.2 mm, which is no word

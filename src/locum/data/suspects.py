@@ -20,6 +20,7 @@ MATERIAL = 0.05  # and as a share of the spread of the values
 GROSS = 2  # likewise, for a value that is far off
 CHANNELS = 3
 EXPLAINED = 0.1  # a column follows from the others if they predict it within this share of its spread
+UNIT_GAP = 5  # a ratio of sizes, with no mesh in between, that suggests another unit
 _DIAGNOSTIC = re.compile(r"iter|steps|resid|drift|converg|exit|status", re.IGNORECASE)
 
 
@@ -45,6 +46,29 @@ def find_suspects(
                 reason = f"{words} is {values[row]:.3g}, where its neighbours suggest {expected:.3g}"
                 found.setdefault(int(chosen[row]), reason)
     return dict(sorted(found.items()))
+
+
+def in_another_unit(points: Ragged, parameters: Mapping[str, ndarray]) -> dict[int, str]:
+    """By row, the meshes that are far larger or smaller than most, with no parameter that sets them as far apart."""
+    sizes = np.array([max(np.ptp(along) for along in row.T) for row in points], float).clip(1e-30)
+    ordered = np.sort(sizes)
+    groups = np.searchsorted(ordered[1:][ordered[1:] > UNIT_GAP * ordered[:-1]], sizes, side="right")
+    is_usual = groups == np.bincount(groups).argmax()
+    found = {}
+    for group in np.unique(groups[~is_usual]):
+        is_odd = groups == group
+        if not any(_sets_apart(values[is_odd], values[is_usual]) for values in parameters.values()):
+            for row in np.flatnonzero(is_odd).tolist():
+                ratio = sizes[row] / np.median(sizes[is_usual])
+                found[row] = f"its mesh is {ratio:.4g} times the usual size, as if in another unit"
+    return found
+
+
+def _sets_apart(some: ndarray, others: ndarray) -> bool:
+    """Whether the gap between them is wider than either group, or is a factor such as lies between the meshes."""
+    lower, upper = sorted((some.astype(float), others.astype(float)), key=np.min)
+    is_wide = upper.min() - lower.max() > max(np.ptp(lower), np.ptp(upper))
+    return bool(is_wide or upper.min() > UNIT_GAP / 2 * lower.max() > 0)
 
 
 def _summaries(name: str, values: ndarray | Ragged) -> dict[str, ndarray]:
