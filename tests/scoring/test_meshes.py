@@ -1,3 +1,4 @@
+import copy
 import json
 
 import numpy as np
@@ -9,6 +10,7 @@ from scipy.stats import spearmanr
 
 import locum
 from locum.geometry import Geometry
+from locum.report.plots import _Headline
 from locum.scoring.pictures.canvas import mesh_canvas
 from locum.scoring.pictures.images import unpacked
 from locum.scoring.scalars import spearman
@@ -141,6 +143,13 @@ def test_a_solid_shows_its_nearest_faces():
     x, y, z = (canvas.painted(line)[~np.isnan(canvas.weights[..., 0])] for line in points.T)
 
     assert (np.isclose(x, 1) | np.isclose(y, 1) | np.isclose(z, 2)).all()
+
+
+def test_the_first_plot_shows_the_output_that_fails(card):
+    failing = copy.deepcopy(card)
+    failing["splits"]["test"]["accuracy"]["peak"]["grade"] = "unacceptable"
+
+    assert [_Headline([one]).variable for one in (card, failing)] == ["shift", "peak"]
 
 
 def test_the_report_draws_cases_unless_true_values_are_secret(card):

@@ -4,6 +4,7 @@ from scoring.spoiling import WAYS
 
 import locum
 from locum.scoring.bounds import bounded, bounded_share, ratios_left_out
+from locum.scoring.persistence import unchanged
 from locum.scoring.splits import add_up, score_split
 
 
@@ -195,3 +196,10 @@ def test_small_quantities_in_a_long_row_count_but_a_fields_tail_does_not(tmp_pat
     data = arrays(tmp_path, x, 7 * x * sizes)
 
     assert judged(data, lambda stored: {"y": stored["y"] + 1e-3})["stands_in"] is verdict
+
+
+def test_a_steady_result_is_not_said_to_stand_still_in_time():
+    load = np.linspace(1, 2, 20)
+
+    assert not any("time" in words for words, _ in unchanged({"load": load}, {"compliance": 1.01 * load}))
+    assert next(unchanged({"load": load}, {"compliance": load}))[0] == "repeating load"

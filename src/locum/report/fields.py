@@ -12,8 +12,7 @@ from matplotlib.colors import Normalize
 from locum._support.pages.figures import COLOURS, literal, new_figure
 from locum._support.pages.words import SPLIT_NAMES, formatted, joined
 from locum.contracts import Plot
-from locum.models.catalogue import EXACT
-from locum.report.plots import log_ticks, style
+from locum.report.plots import best_learned, log_ticks, style
 from locum.report.verdict import shown_splits
 from locum.scorecard import Case, Picture, Scorecard
 from locum.scoring.pictures.images import unpacked
@@ -24,8 +23,7 @@ LEAST_ERROR = 1e-7  # smaller ones are drawn at it
 
 def answer_plots(scorecards: Sequence[Scorecard]) -> list[Plot]:
     """Fields and scalars are those of the best model. These plots show true values."""
-    learned = [one for one in scorecards if one["model"]["name"] != EXACT] or scorecards
-    best = max(learned, key=lambda scorecard: scorecard["score"])
+    best = best_learned(scorecards)
     plots = [_case_plot(best, title, case) for title, case in best.get("cases", {}).items() if case["pictures"]]
     return [*plots, *_parity_plot(best)]
 
@@ -43,7 +41,7 @@ def _case_plot(scorecard: Scorecard, title: str, case: Case) -> Plot:
         _draw(figure, row, picture, units[name])
     which = f"{SPLIT_NAMES[case['split']]} row {case['row']:,}" + (f", {case['name']}" if "name" in case else "")
     largest = [f"{formatted(one['largest_error'], 'mae', units[name])} in {name}" for name, one in pictures.items()]
-    caption = f"{which}. The largest errors anywhere in it are {joined(largest)}."
+    caption = f"{which}. The largest errors anywhere in it are {joined(largest)}. Peaks may pass the colour scales."
     return Plot(f"The {title} case of {scorecard['model']['name']}", caption, figure)
 
 
@@ -67,8 +65,9 @@ def _draw(figure: Any, panels: Sequence[Any], picture: Picture, unit: str) -> No
         axes.tick_params(labelsize=8, labelleft=axes is panels[0])
         if picture["frame"] is None:
             axes.set_axis_off()
-    for axes, colours in (panels[1], values), (panels[2], errors):
-        bar = figure.colorbar(colours, ax=axes, shrink=0.85, aspect=14)
+    for axes, colours, ends in (panels[1], values, "both"), (panels[2], errors, "max"):
+        # Pointed ends show that peaks lie beyond the colours. A common factor above the bar would run into the title.
+        bar = figure.colorbar(colours, ax=axes, shrink=0.85, aspect=14, extend=ends, format="{x:.6g}")
         bar.ax.tick_params(labelsize=8)
         bar.set_label(literal(unit), fontsize=8)
 

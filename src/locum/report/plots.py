@@ -17,13 +17,21 @@ LEGEND_LETTERS = 66  # in one row
 FLOOR = 0.01  # errors below this share of the "great" threshold are drawn at it
 
 
+def best_learned(scorecards: Sequence[Scorecard]) -> Scorecard:
+    learned = [one for one in scorecards if one["model"]["name"] != EXACT] or scorecards
+    return max(learned, key=lambda scorecard: scorecard["score"])
+
+
 class _Headline:
-    """The benchmark's first graded error, which the plots follow."""
+    """The error that the plots follow: the first that the best model fails on, or else the first that is graded."""
 
     def __init__(self, scorecards: Sequence[Scorecard]) -> None:
         accuracy = next(iter(scorecards[0]["splits"].values()))["accuracy"]
         units = scorecards[0]["data"]["units"]
-        self.variable = next(name for name in units if "metric" in accuracy.get(name, {}))
+        graded = [name for name in units if "metric" in accuracy.get(name, {})]
+        of_best = best_learned(scorecards)["splits"].get(shown_splits(scorecards)[0])
+        grades = {name: errors.get("grade") for name, errors in of_best["accuracy"].items()} if of_best else {}
+        self.variable = next((name for name in graded if grades.get(name) == "unacceptable"), graded[0])
         self.rule, self.unit = accuracy[self.variable], units[self.variable]
         self.label = literal(f"{METRIC_NAMES[self.rule['metric']]} of {self.variable}")
         self.floor = FLOOR * self.rule["great"] or 1e-12

@@ -23,9 +23,16 @@ def unchanged(inputs: Fields, truth: Fields) -> Iterator[tuple[str, Fields]]:
             else:
                 frames = list(_frames(values, output.shape)) if source in even else []
             for frame in frames:
-                yield f"repeating {source} (no change in time)", {name: frame}
+                yield f"repeating {source}{_in_time(frame, output)}", {name: frame}
         if not isinstance(output, Ragged) and (closest := _closest_columns(even, output)) is not None:
-            yield "repeating the closest inputs (no change in time)", {name: closest}
+            yield f"repeating the closest inputs{_in_time(closest, output)}", {name: closest}
+
+
+def _in_time(frame: ndarray | Ragged, output: ndarray | Ragged) -> str:
+    """Words for an input that looks like an earlier state. A load beside a steady result is none."""
+    before, after = (one.values if isinstance(one, Ragged) else one for one in (frame, output))
+    is_state = after.size > len(output) and np.mean(np.square(after - before.astype(float))) < LIKENESS * after.var()
+    return " (no change in time)" if is_state else ""
 
 
 def _has_layout_of(output: Ragged, values: ndarray | Ragged) -> bool:
