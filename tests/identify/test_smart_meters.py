@@ -178,6 +178,70 @@ def test_a_wrong_multiplier_is_not_trusted():
     assert result.meters.set_index("meter")["trust"]["m6"] == "unreliable"
 
 
+@pytest.mark.parametrize("factor", [0.25, 1.5])  # kWh in a quarter of an hour taken for kW; a wrong multiplier
+def test_customers_whose_powers_disagree_with_the_head_give_no_model(factor):
+    table = export()
+    table[list(table.filter(regex="^[pq]_m"))] *= factor
+    result = recover(table)
+    assert result.verdict == "rejected" and says(result, f"changes by {1 / factor:.2g} W")
+
+
+def test_head_powers_on_the_wrong_terminals_and_a_faulty_voltmeter_are_corrected(result):
+    table = export()
+    for quantity in "pq":
+        columns = list(table.filter(regex=f"^{quantity}_head"))
+        table[columns] = np.roll(table[columns], 1, axis=1)
+    table["vm_m3 [V]"] *= 0.95
+    faulty = recover(table)
+    assert_recovered(faulty)
+    assert says(faulty, "put in order") and says(faulty, "The voltage of m3")
+    np.testing.assert_allclose(faulty.history.volts.mean(axis=0), result.history.volts.mean(axis=0), atol=1)
+    assert faulty.details.volt_error.max() < 1.5 * result.details.volt_error.max()
+
+
+def test_unmetered_solar_never_gives_a_wrong_phase_with_trust():
+    power, source = loads()
+    power[:, 7] += 1.5 * power[:, 5].real.clip(max=0)  # under the same sky as the metered solar
+    result = recover(without(export(FEEDER.solve(power, source)[0]), "head"), substation=None)
+    meters = result.meters[result.meters["phase_trust"] == "conditional"]
+    turns = (meters["phase"].map("abc".find) - PHASE[[NAMES.index(name) for name in meters["meter"]]]) % 3
+    assert turns.nunique() <= 1 and says(result, "another phase fits")
+
+
+def test_intervals_cover_lines_whose_phases_differ(result):
+    from opendssdirect import dss
+
+    # The feeder again, but with the reactances of four wires in a row, each phase with its return through the last.
+    in_a_row = 1 + 0.09 * np.array([[1.1, 0.7, -0.7], [0.7, 0.3, -0.4], [-0.7, -0.4, -1.1]]) / (0.5 + np.eye(3) / 2)
+    dss(f"clear\nnew circuit.c bus1=n-1 basekv={0.23 * 3**0.5} z1=[0 1e-7] z0=[0 1e-7]\nset tolerance=1e-8")
+    for node, (parent, z1) in enumerate(zip(FEEDER.parent, FEEDER.z1, strict=True)):
+        z = z1 * (np.eye(3) + (node > 0))
+        r, x = ("|".join(" ".join(map(str, row)) for row in part) for part in (z.real, z.imag * in_a_row ** (node > 0)))
+        dss(f"new line.l{node} bus1=n{parent} bus2=n{node} rmatrix=[{r}] xmatrix=[{x}]")
+    nodes = [f"n{8 + customer}.{phase + 1}" for customer, phase in zip(CUSTOMER, PHASE, strict=True)]
+    for k, node in enumerate(nodes):
+        dss(f"new load.d{k} bus1={node} phases=1 kv=0.23 vminpu=0.5 vmaxpu=1.5")
+    dss("solve")
+    read = [dss.Circuit.AllNodeNames().index(node) for node in [*nodes, "n0.1", "n0.2", "n0.3"]]
+
+    def solve(power):
+        for k, va in enumerate(power):
+            dss.Loads.Idx(k + 1)
+            dss.Loads.kW(va.real / 1e3)
+            dss.Loads.kvar(va.imag / 1e3)
+        dss.Solution.Solve()
+        return np.array(dss.Circuit.AllBusVMag())[read]
+
+    power = means(loads()[0])
+    volts = np.array([solve(row) for row in power]).repeat(PARTS, axis=0)
+    table = export(volts, np.c_[power, power @ np.eye(3)[PHASE]].repeat(PARTS, axis=0))
+    found = recover(table.drop(columns=table.filter(regex="^[pq]_head")))
+    study = found.what_if(generation={"m11": 0.03}).meters
+    change = (solve(power.mean(axis=0) - 1e4 * (CUSTOMER == 11)) - solve(power.mean(axis=0)))[:14]
+    assert ((study["change_low_v"] < change) & (change < study["change_high_v"])).all()
+    assert result.uncertainty.asymmetry < 0.02 < 0.05 < found.uncertainty.asymmetry
+
+
 @pytest.mark.parametrize(
     ("change", "options", "message"),
     [

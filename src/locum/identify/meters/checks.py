@@ -16,6 +16,9 @@ BLOCKS = 12
 WRONG_SCALE = 0.15  # of the drops on held-out time
 WORSE = 2.0  # held-out error over fitted error
 WORST_MISFIT = 0.2
+MAIN_LINES = 40
+OWN_ASYMMETRY = 2.0  # a phase's own reactance holds its distance from the neutral twice, and a mutual one once
+MOST_ASYMMETRY = 0.15  # as for four wires in a row
 PLAUSIBLE_OHMS = {True: (0.002, 3.0), False: (0.02, 100.0)}  # of the median path, at low and at medium voltage
 
 
@@ -89,6 +92,33 @@ def power_scales(moments: Moments, fit: Fit, channels: Channels) -> tuple[ndarra
     precision = precision + 1e-6
     pull = (moments.gradient(sensitivity)[:, :count] * effect).sum(axis=0)
     return 1 + fit.gains[:count] + pull / precision, 1 / np.sqrt(precision)
+
+
+def asymmetry(moments: Moments, fit: Fit, channels: Channels, noise: Noise) -> float:
+    """The share of a line's reactance by which its phases differ. The model's lines are symmetric; real ones are not.
+
+    It is measured on the mutual reactances of the main lines, since the other unknowns cannot stand in for those.
+    """
+    if channels.wires == 1:
+        return 0.0
+    fed, x = channels.fed_by(fit.lines.feeds), fit.lines.own.imag
+    main = np.argsort(-x * (fed.sum(axis=1) - 1))[:MAIN_LINES]
+    seen, drawn = np.nonzero(~np.eye(3, dtype=bool))  # a term for each line, and each ordered pair of wires
+    seeing = (fed[main, None] * channels.on_wires[seen]).reshape(-1, fed.shape[1]).astype(float)
+    drawing = (x[main, None] * fed[main])[:, None] * channels.on_wires[drawn] * channels.coupling(0, 1j)[seen]
+    drawing = side_by_side(drawing.reshape(seeing.shape))
+    pairs = np.kron(np.eye(len(main)), np.eye(3)[3 - seen - drawn].T - 1 / 3)  # each pair, less the mean of the three
+    weighted = seeing @ white_noise(noise.variance, channels).weights  # the noise's patterns would hide it
+    rows, moved = slice(moments.bands[-1].rows.stop), weighted @ (fit.sensitivity(channels) - moments.start)
+    currents = moments.currents[rows]
+    left = moments.residual[rows] @ weighted.T.astype(np.float32) - currents @ moved.T.astype(np.float32)
+    pulls = (left * (currents @ drawing.T.astype(np.float32))) @ pairs.T
+    gram = sum(band.gram for band in moments.bands)
+    normal = pairs @ ((weighted @ seeing.T) * (drawing @ gram @ drawing.T)) @ pairs.T
+    # The summed pull has a covariance of `chance` from noise, plus normal² times the variance of the asymmetry.
+    chance, size = pulls.T @ pulls, (normal**2).sum() + 1e-20
+    excess = (pulls.sum(axis=0) ** 2).sum() - np.trace(chance) - 2 * np.sqrt(2 * (chance**2).sum())
+    return float(min(OWN_ASYMMETRY * np.sqrt(max(excess, 0) / size), MOST_ASYMMETRY))
 
 
 def check_units(path_ohms: ndarray, level: float) -> None:

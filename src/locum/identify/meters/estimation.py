@@ -220,12 +220,19 @@ class Estimation:
             self.solve()
         return any(mended)
 
-    def check_phases(self) -> ndarray:
-        """(channel, wire): the χ² of each phase."""
+    def check_phases(self, with_doubt: bool = False) -> ndarray:
+        """(channel, wire): the χ² of each phase.
+
+        `with_doubt` allows for unmetered load. It spoils the model of its own phase, so another phase may fit better.
+        """
         assert self.fit is not None
+        # Only the differences between a wire's channels show. The whole drop is taken as twice the largest.
+        hidden = 2**2 * (self.channels.on_wires * self.noise.shared_variance).max(axis=1) * with_doubt
         if self.channels.wires > 1:
             measured, state = self.series.volts / self.gain, (self.busbar, self.currents, self.drops)
-            self.by_voltage = voltage_evidence(measured, *state, self.noise.variance, self.fit.lines, self.channels)
+            self.by_voltage = voltage_evidence(
+                measured, *state, self.noise.variance, self.fit.lines, self.channels, hidden
+            )
         return self.by_voltage + 4 * self.phases.by_supply
 
     def _mend_phases(self) -> bool:

@@ -24,6 +24,11 @@ class Noise:
         scaled = self.patterns / np.sqrt(self.variance)[:, None]
         return np.diag(1 / self.variance) - (scaled * (1 - 1 / self.sizes)) @ scaled.T
 
+    @property
+    def shared_variance(self) -> ndarray:
+        """(channel,) V², of the patterns other than the busbar's."""
+        return self.patterns**2 @ np.where(np.isinf(self.sizes), 0, self.sizes - 1) * self.variance
+
     def shared(self, residual: ndarray) -> ndarray:
         """(time, channel): the expected part of each residual that is not its meter's own noise."""
         deviation = np.sqrt(self.variance)[:, None]

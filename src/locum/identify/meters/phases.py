@@ -156,8 +156,12 @@ def voltage_evidence(
     variance: ndarray,
     lines: Lines,
     channels: Channels,
+    hidden: ndarray,
 ) -> ndarray:
-    """(channel, wire): a χ² for each phase, from the best match of its voltage with the model's anywhere on it."""
+    """(channel, wire): a χ² for each phase, from the best match of its voltage with the model's anywhere on it.
+
+    `hidden` is the V² by which the model of each wire may be off. That much misfit does not rule the wire out.
+    """
     rows = slice(-ROWS_CHECKED, None)
     read = np.isfinite(volts[rows])
     common = busbar[rows].mean(axis=1, keepdims=True)
@@ -184,7 +188,7 @@ def voltage_evidence(
         leak = np.where(channels.phase == wire, -1, 1) / (weights[wire].sum() + 1e-20)
         misfit[:, wire] = np.minimum(squares.min(axis=1), turned) / count - leak
     least = misfit.min(axis=1, keepdims=True)
-    excess = (misfit - least) / np.maximum(least, variance[:, None])
+    excess = (misfit - least - hidden * ~channels.on_wires.T).clip(0) / np.maximum(least, variance[:, None])
     excess *= np.sqrt(np.minimum(variance[:, None] / least.clip(1e-12), 1))  # shared patterns persist, and tell less
     return MOST_BY_VOLTAGE * np.tanh(
         np.minimum(count[:, None] / 4, 500) * excess * (count > 1)[:, None] / MOST_BY_VOLTAGE

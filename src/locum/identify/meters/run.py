@@ -14,6 +14,8 @@ from locum.identify.meters.circuit import Lines, drops
 from locum.identify.meters.clocks import align_whole_intervals, steps_of
 from locum.identify.meters.effects import SURE, checked_supply, effects_of, guess_exports, settle_signs
 from locum.identify.meters.estimation import Estimation
+from locum.identify.meters.gains import FAR_OFF
+from locum.identify.meters.head import disagrees, head_shares, match_terminals
 from locum.identify.meters.impedances import Fit, fit_lines
 from locum.identify.meters.phases import DECISIVE, find_phases, is_one_circuit, margin, on_one_wire
 from locum.identify.meters.result import History, MeteredFeeder, Meters, stamp
@@ -38,7 +40,7 @@ def identify_meters(readings: Readings, substation: object = None, are_totals: b
     notes, switched, objection = list(readings.notes), [], None
     while True:
         series = series_of(readings, substation)
-        state, whole_intervals, power_coverage = _start(series, are_totals)
+        state, whole_intervals, power_coverage, shares = _start(series, are_totals)
         fitted, change = _fit_early_rows(state)
         if change is None:
             break
@@ -57,18 +59,27 @@ def identify_meters(readings: Readings, substation: object = None, are_totals: b
         )
         del state, series
     held_out = checks.check_held_out(state.residual, state.drops, fitted, state.noise, state.channels)
-    fit, pooled, misfit, is_scaled = _fit_all_rows(state)
+    fit, pooled, misfit, is_scaled, asymmetry = _fit_all_rows(state)
     upstream, channels = _upstream(state, fit.lines), state.channels
 
     objection = objection or held_out.objection
+    remedy = "Check the clocks, that the meters share one transformer, and that no loop is closed; or wait for data."
+    if disagrees(shares):
+        objection = f"the head's power changes by {shares[1]:.2g} W for a customer's watt, so one has a wrong factor"
+        remedy = "Check the units and multipliers of both. If the head's is wrong, give only its voltages."
     if objection is None and (usual := np.median(misfit[~series.is_head])) > checks.WORST_MISFIT:
         objection = f"{usual:.0%} of a usual drop follows the loads as it cannot in a tree"
     if objection is None:
         behind = 0 if state.sees_busbar else complex(*upstream.parts[:2])
         checks.check_units(fit.lines.own @ fit.lines.feeds + behind, state.level)
     is_stray = _strays(state, misfit)
-    is_sound, findings = _doubts(series, objection, np.minimum(state.coverage, power_coverage), is_stray, is_scaled)
-    phase_is_sure = (margin(state.check_phases(), channels.phase) > DECISIVE) & state.phases.are_distinct
+    is_sound, findings = _doubts(series, np.minimum(state.coverage, power_coverage), is_stray, is_scaled)
+    if objection is not None:
+        is_sound, findings = np.zeros_like(is_sound), [Finding("The whole feeder", objection, remedy)]
+    phase_is_sure = (margin(state.check_phases(with_doubt=True), channels.phase) > DECISIVE) & state.phases.are_distinct
+    if objection is None and (is_open := ~phase_is_sure & ~series.is_head & is_sound & state.phases.are_distinct).any():
+        what = f"The phase of {listed(np.array(series.names)[is_open], 12)}"
+        findings.append(Finding(what, "another phase fits almost as well", "Give the head's powers, or more readings."))
     phase_is_sure &= (objection is None) & ~is_stray
     says_phases = series.is_total.any() or (series.terminal >= 0).any()
     has_known_scale = bool(channels.wires == 3 or says_phases or state.level > LOW_VOLTAGE)
@@ -83,7 +94,7 @@ def identify_meters(readings: Readings, substation: object = None, are_totals: b
             np.array(series.names), series.is_total, is_sound, phase_is_sure, gain, clock_s, _volt_error(state)
         ),
         tree=fit.lines,
-        uncertainty=_uncertainty(state, fit, pooled, upstream, misfit, held_out),
+        uncertainty=_uncertainty(state, fit, pooled, upstream, misfit, held_out, asymmetry),
         history=_history(state, earlier),
         level=state.level,
         sees_busbar=state.sees_busbar,
@@ -97,8 +108,8 @@ def identify_meters(readings: Readings, substation: object = None, are_totals: b
     )
 
 
-def _fit_all_rows(state: Estimation) -> tuple[Fit, Fit, ndarray, ndarray]:
-    """The tree's fit; that of the tree with its rivals; each channel's misfit; and whose power has a wrong factor."""
+def _fit_all_rows(state: Estimation) -> tuple[Fit, Fit, ndarray, ndarray, float]:
+    """The tree's fit, alone and with rivals; each channel's misfit; whose power has a wrong factor; the asymmetry."""
     moments, search = state.refit(slice(None), in_detail=True)
     assert state.fit is not None and state.tree is not None
     fit, channels, rivals = state.fit, state.channels, search.near_misses(state.tree)
@@ -106,18 +117,12 @@ def _fit_all_rows(state: Estimation) -> tuple[Fit, Fit, ndarray, ndarray]:
     guess = np.r_[fit.lines.own.real, np.zeros(len(rivals))]
     pooled = fit_lines(moments, channels, np.vstack([fit.lines.feeds, rivals]), guess, state.prior, 1, BLOCKS)
     scale, error = checks.power_scales(moments, fit, channels)
-    return fit, pooled, checks.misfit(moments, fit, channels, state.noise), abs(scale - 1) > 0.15 + 2 * SURE * error
+    misfit, is_scaled = checks.misfit(moments, fit, channels, state.noise), abs(scale - 1) > 0.15 + 2 * SURE * error
+    return fit, pooled, misfit, is_scaled, checks.asymmetry(moments, fit, channels, state.noise)
 
 
-def _doubts(
-    series: Series, objection: str | None, coverage: ndarray, is_stray: ndarray, is_scaled: ndarray
-) -> tuple[ndarray, list[Finding]]:
+def _doubts(series: Series, coverage: ndarray, is_stray: ndarray, is_scaled: ndarray) -> tuple[ndarray, list[Finding]]:
     """Against which channels nothing speaks, and what speaks against the others."""
-    if objection is not None:
-        remedy = (
-            "Check the clocks, that the meters share one transformer, and that no loop is closed; or wait for data."
-        )
-        return np.zeros(len(coverage), bool), [Finding("The whole feeder", objection, remedy)]
     doubts = (
         (coverage < FEW_READINGS, "fewer than half of their voltages or powers were read", "Give more readings."),
         (is_stray, "their voltages do not follow the others'", "Check their clocks, and that they are on this feeder."),
@@ -149,8 +154,11 @@ def _history(state: Estimation, earlier: list[History]) -> History:
     return History(times, volts, power, state.unmetered)
 
 
-def _start(series: Series, are_totals: bool) -> tuple[Estimation, tuple[ndarray, int], ndarray]:
-    """All that needs no tree. Also returns the shifts by whole intervals, and the share of each power that was read."""
+def _start(series: Series, are_totals: bool) -> tuple[Estimation, tuple[ndarray, int], ndarray, ndarray]:
+    """All that needs no tree.
+
+    Also returns the shifts by whole intervals, the share of each power that was read, and the head's shares.
+    """
     level = float(np.nanmedian(series.volts[:: len(series.times) // 500 + 1]))
     whole_intervals = align_whole_intervals(series)
     guess_exports(series)
@@ -158,12 +166,18 @@ def _start(series: Series, are_totals: bool) -> tuple[Estimation, tuple[ndarray,
     effects = effects_of(series)
     if settle_signs(series, effects):
         effects = effects_of(series)
-    supply = checked_supply(series, lost)
+    supply, shares = checked_supply(series, lost), head_shares(series, lost)
+    if supply is not None:
+        supply = match_terminals(series, supply)
     if is_one_circuit(series, level):
         phases = on_one_wire(series)
     else:
         phases = find_phases(series, effects, supply if series.is_head.sum() == 3 else None)
+    if series.is_head.sum() < phases.channels.wires:
+        shares[:] = np.nan  # it may read one phase alone
     if phases.channels.wires == 1 and not series.is_total.any():
+        if not disagrees(shares / 3):  # the customers may give one phase's power
+            shares /= 3
         series.is_total = (series.terminal < 0) & are_totals
         if supply is not None and supply.shape[1] == 3:  # a three-phase head shows whether the others give totals
             metered = np.diff(series.power.real[:, ~series.is_head].sum(axis=1))
@@ -176,7 +190,7 @@ def _start(series: Series, are_totals: bool) -> tuple[Estimation, tuple[ndarray,
     if supply is not None and supply.shape[1] < phases.channels.wires:
         supply = None
     series.power[:, series.is_head] = 0
-    return Estimation(series, phases, supply, level), whole_intervals, 1 - lost.mean(axis=0)
+    return Estimation(series, phases, supply, level), whole_intervals, 1 - lost.mean(axis=0), shares
 
 
 def _fit_early_rows(state: Estimation) -> tuple[int, Change | None]:
@@ -229,7 +243,13 @@ def _volt_error(state: Estimation) -> ndarray:
 
 
 def _uncertainty(
-    state: Estimation, fit: Fit, pooled: Fit, upstream: Upstream, misfit: ndarray, held_out: checks.HeldOut
+    state: Estimation,
+    fit: Fit,
+    pooled: Fit,
+    upstream: Upstream,
+    misfit: ndarray,
+    held_out: checks.HeldOut,
+    asymmetry: float,
 ) -> Uncertainty:
     def parts(lines: Lines) -> ndarray:
         values = np.array([lines.own.real, lines.own.imag, lines.mutual.real, lines.mutual.imag])
@@ -260,6 +280,7 @@ def _uncertainty(
         bias,
         float(np.hypot(2 * np.median(bias), blind + 0.5 * lacks_vars.mean())),
         UNKNOWN_VARS_BIAS[state.level < LOW_VOLTAGE] * lacks_vars,
+        asymmetry,
     )
 
 
@@ -299,6 +320,11 @@ def _note_corrections(series: Series, state: Estimation, early: ndarray, late: i
     if abs(lag := (late + state.late) * series.interval) > 0.03 * series.interval:
         series.notes.append(
             f"The powers {'trail' if lag > 0 else 'lead'} the voltages by {abs(lag):.0f} s, which was corrected."
+        )
+    if (is_off := abs(state.gain - 1) > FAR_OFF).any():
+        series.notes.append(
+            f"The voltage of {listed(np.array(series.names)[is_off])} is up to {abs(state.gain - 1).max():.1%} off "
+            "what the other meters imply. This was taken for an error of the meter, and corrected."
         )
     if state.has_unmetered:
         series.notes.append("Some load or generation is not metered. The errors allow for it.")

@@ -26,6 +26,7 @@ class Uncertainty:
     unknown_vars: (
         ndarray  # (channel,): further bias, as a share of the whole drop, where reactive power was not measured
     )
+    asymmetry: float  # by this share of a line's reactance, that of one phase or pair of phases differs from the mean
 
     def of_drops(
         self, channels: Channels, seen_by: ndarray, amps: ndarray, upstream: bool = True
@@ -47,6 +48,9 @@ class Uncertainty:
         variance += (np.maximum(self.bias[seen_by], involved @ self.bias) * size[:, :-1].sum(axis=1)) ** 2
         variance += (self.upstream_bias * size[:, -1]) ** 2
         variance += (involved @ self.unknown_vars * size.sum(axis=1)) ** 2
+        by_wire = (1j * channels.coupling(1, 1)[channels.phase[seen_by]] * amps.conj()).real
+        shared = (fed.T[seen_by, :-1] * self.values[1, :-1]) @ fed[:-1]  # (case, channel): the common path's reactance
+        variance += self.asymmetry**2 * (((by_wire * shared) @ channels.on_wires.T) ** 2).sum(axis=1)
         return by_line.sum(axis=1), np.sqrt(variance)
 
     def of_lines(self, count: int) -> ndarray:
