@@ -70,6 +70,7 @@ JOBS = {
     "identify": Job("rows", READINGS, "locum identify {network_meters} --out {out}"),
     "identify-feeder": Job("rows", READINGS, "locum identify {feeder_meters} --out {out}"),
     "what-if": Job("", (1,), "locum what-if {feeder} --generation 5=0.1"),
+    "hosting": Job("", (1,), "locum hosting {metered_feeder}"),  # smart_meters_scale.py times a large one
     "identify-study": Job(
         "folds", (1, 5), "locum identify-study --systems net --methods auto --sweeps none --folds {size} --out {out}"
     ),
