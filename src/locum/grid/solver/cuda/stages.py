@@ -9,7 +9,7 @@ from locum.grid.solver.circuit import Circuit
 from locum.grid.solver.sparse.pattern import Matrix, pattern_of
 from locum.grid.solver.units import index
 
-FACTORING_TERMS, SOLVING_TERMS = 4, 2  # in a job; more only where they cannot be taken earlier
+FACTORING_TERMS, SOLVING_TERMS = 8, 4  # in a job; more only where they cannot be taken earlier
 NO_PIVOT = -1
 
 
