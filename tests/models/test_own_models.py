@@ -78,7 +78,7 @@ def test_edited_code_is_not_passed_over_for_a_saved_model(data, starter, tmp_pat
         ("(x @ self.weights[name])", "((x - x.mean(axis=0)) @ self.weights[name])", "depends on the other rows"),
         (".reshape(-1, *shape)", ".T", "has shape"),
         ("**self.weights", "**{k: 2 * v for k, v in self.weights.items()}", "changes after"),
-        ("normal = x.T @ x", "normal = y.T @ x", "linear.py, line 23: NameError"),
+        ("normal = x.T @ x", "normal = y.T @ x", "linear.py, line 29: NameError"),
         ("class Model:", "class Model", "linear.py, line 9: SyntaxError"),
         ("class Model:", "class Mine:", "Choose from Mine"),
         (", ridge: float = 1e-6", ", ridge", "missing a required argument"),
