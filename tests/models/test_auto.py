@@ -121,8 +121,14 @@ def test_optimism_undoes_what_choosing_gains_among_equals():
 
 @pytest.mark.parametrize(
     ("errors", "seconds", "winner"),
-    [((0.05, 0.04), 0.14, 0), ((0.05, 0.04), 0.02, 1), ((0.08, 0.04), 0.14, 1), ((0.11, 0.09), 0.14, 1)],
-    ids=["slight gain", "about as quick", "clear gain", "better grade"],
+    [
+        ((0.05, 0.04), 0.14, 0),
+        ((0.05, 0.04), 0.02, 1),
+        ((0.08, 0.04), 0.14, 1),
+        ((0.11, 0.09), 0.14, 1),
+        ((0.04, 0.018), 1.0, 0),
+    ],
+    ids=["slight gain", "about as quick", "clear gain", "only it is acceptable", "far slower"],
 )
 def test_a_much_slower_model_must_earn_its_place(errors, seconds, winner):
     trials = [Trial(np.array([[e]]), np.ones(1), s) for e, s in zip(errors, (0.01, seconds), strict=True)]

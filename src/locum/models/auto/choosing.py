@@ -16,7 +16,7 @@ MOST_ROWS, MOST_NUMBERS = 2000, 2**25  # of `val` that are compared
 UNANSWERED = 10.0  # the error of a row that has no finite answer
 CLEARLY_BETTER = 0.9  # a second model slows every answer, so it takes over an output only with this share of the error
 MUCH_SLOWER, NOTICED_SECONDS = 3.0, 0.003  # times the quickest model's time a row, which counts as at least this
-HANDICAP = 1.5  # the errors of a much slower model count as so many times larger
+HANDICAP_POWER = 0.25  # a model that is 16 times as slow must halve the error
 
 
 class Trial(NamedTuple):
@@ -42,19 +42,20 @@ def trial_on(model: Any, outputs: Shapes, val: Examples, clock: Callable[[], flo
 
 
 def handicaps(trials: list[Trial], targets: Fields) -> ndarray:
-    """(models, outputs): a factor on the errors of much slower models, except where they earn a better grade.
+    """(models, outputs): a factor on the errors of much slower models, except where only they are acceptable.
 
-    Grades are by the default thresholds of the training `targets`, so that grading anew never changes a model.
+    That goes by the default thresholds of the training `targets`, so that grading anew never changes a model.
     """
     errors, seconds = np.array([one.errors.mean(axis=1) for one in trials]), np.array([one.seconds for one in trials])
-    is_slow = seconds > MUCH_SLOWER * max(seconds.min(), NOTICED_SECONDS)
+    slowness = seconds / max(seconds.min(), NOTICED_SECONDS)
+    is_slow = slowness > MUCH_SLOWER
     if not is_slow.any():
         return np.ones(errors.shape)
     rules = default_grading(targets)["accuracy"].values()
-    limits = np.array([[rule["great"], rule["acceptable"]] for rule in rules])
-    limits /= np.where([rule["metric"] == "rmse" for rule in rules], trials[0].sizes, 1)[:, None]
-    missed = (errors[..., None] > limits).sum(axis=2)
-    return np.where(is_slow[:, None] & (missed >= missed[~is_slow].min(axis=0)), HANDICAP, 1.0)
+    limits = np.array([rule["acceptable"] for rule in rules])
+    limits /= np.where([rule["metric"] == "rmse" for rule in rules], trials[0].sizes, 1)
+    is_needed = (errors <= limits) & (errors[~is_slow].min(axis=0) > limits)
+    return np.where(is_slow[:, None] & ~is_needed, slowness[:, None] ** HANDICAP_POWER, 1.0)
 
 
 def chosen(errors: ndarray) -> ndarray:
