@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from locum._support.pages.figures import COLOURS, MARKERS, literal, new_figure
+from locum._support.pages.figures import COLOURS, MARKERS, described_plots, literal, new_figure
 from locum.airfoil.case.laws import rows_of
 from locum.contracts import Fields, Plot
 from locum.scorecard import Scorecard
@@ -38,11 +38,7 @@ def _plain(values: Any) -> list:
 
 
 def plots(scorecards: Sequence[Scorecard]) -> list[Plot]:
-    drawn = []
-    for key, draw in ("surfaces", _surfaces), ("polar", _polar):
-        if by_model := {card["model"]["name"]: card["system"][key] for card in scorecards if key in card["system"]}:
-            drawn.append(draw(by_model))
-    return drawn
+    return described_plots(scorecards, {"surfaces": _surfaces, "polar": _polar})
 
 
 def _style(number: int, name: str) -> dict[str, Any]:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy import ndarray
 
-from locum._support.pages.figures import COLOURS, MARKERS, literal, new_figure
+from locum._support.pages.figures import COLOURS, MARKERS, described_plots, literal, new_figure
 from locum.contracts import Fields, Plot
 from locum.fields import take
 from locum.scorecard import Scorecard
@@ -41,11 +41,7 @@ def _plain(values: ndarray) -> list:
 
 
 def plots(scorecards: Sequence[Scorecard]) -> list[Plot]:
-    drawn = []
-    for key, draw in ("footprint", _footprint), ("curves", _curves):
-        if by_model := {card["model"]["name"]: card["system"][key] for card in scorecards if key in card["system"]}:
-            drawn.append(draw(by_model))
-    return drawn
+    return described_plots(scorecards, {"footprint": _footprint, "curves": _curves})
 
 
 def _footprint(by_model: dict[str, Any]) -> Plot:
